@@ -1,0 +1,57 @@
+PYTHON ?= python3
+VENV ?= .venv
+# The sandbox's Kubernetes: one of the versions pinned in sandbox/tools.py.
+KUBERNETES ?= 1.34
+export DRAINGUARD_KUBERNETES := $(KUBERNETES)
+
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: install tools lint test demo sandbox chaos bench soak manifests alerts image lock
+
+$(INSTALLED): requirements-dev.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+install: $(INSTALLED)
+
+tools: install
+	$(BIN)/python -m sandbox.tools
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint tools
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+demo: tools
+	@exec $(BIN)/python -m sandbox.demo
+
+sandbox: tools
+	@exec $(BIN)/python -m sandbox
+
+chaos: tools
+	$(BIN)/python -m sandbox.chaos $(ARGS)
+
+bench: tools
+	$(BIN)/python -m benchmarks $(ARGS)
+
+manifests: tools
+	$(BIN)/python -m sandbox.chart
+
+alerts: install
+	$(BIN)/python -m sandbox.alerts
+
+image: tools
+	$(BIN)/python -m sandbox.image $(ARGS)
+
+# Needs uv.
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
+		--constraint requirements.txt -o requirements-dev.txt

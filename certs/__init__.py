@@ -1,0 +1,1 @@
+"""Certificates and the steps of a rotation. No I/O, and nothing from `webhook`."""

@@ -1,0 +1,1 @@
+"""The HTTP side: AdmissionReview in, AdmissionReview out, TLS, probes. Nothing is decided here."""

@@ -1,0 +1,1 @@
+"""One file a command: arguments and rendering. Heavy imports wait until a command runs."""

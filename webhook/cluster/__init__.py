@@ -1,0 +1,1 @@
+"""All talk with the Kubernetes API: client, watch caches, compare-and-swap, lease and Events."""

@@ -1,0 +1,1 @@
+"""Plays drains through `decide` in virtual time. No I/O."""

@@ -1,0 +1,1 @@
+"""The one path of an eviction (look up, decide, reserve, record), and what follows it."""

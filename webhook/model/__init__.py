@@ -1,0 +1,1 @@
+"""Slim, immutable views of cluster objects, and the values that a decision is made of. No I/O."""

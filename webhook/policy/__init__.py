@@ -1,0 +1,1 @@
+"""The policy: its schema, reading it from text, and translating descheduler's. No I/O."""

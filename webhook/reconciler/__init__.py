@@ -1,0 +1,1 @@
+"""Finds pods that violate a taint, asks the guard, and evicts."""

@@ -1,0 +1,71 @@
+{{- define "drainguard.selector" -}}
+app.kubernetes.io/name: drainguard
+{{- end }}
+
+{{- define "drainguard.labels" -}}
+{{ include "drainguard.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* Name, namespace and labels of the objects that are simply called drainguard. */}}
+{{- define "drainguard.metadata" -}}
+name: drainguard
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "drainguard.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "drainguard.image" -}}
+{{- with .Values.image }}
+{{- if .digest }}{{ .repository }}@{{ .digest }}{{ else }}{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/*
+The text of policy.yaml. Top-level fields are replaced rather than merged in depth: the guard gives each missing field
+its default anyway, and a deep merge would lose a deliberate `false` or `[]`.
+*/}}
+{{- define "drainguard.policy" -}}
+{{- $given := .Values.policy }}
+{{- $default := .Files.Get "files/default-policy.yaml" }}
+{{- if not $given }}
+{{- $default }}
+{{- else if kindIs "string" $given }}
+{{- $given }}
+{{- else if or (eq (get $given "kind") "DeschedulerPolicy") (hasKey $given "profiles") }}
+{{- toYaml $given }}
+{{- else }}
+{{- $policy := fromYaml $default }}
+{{- range $field, $value := $given }}
+{{- $_ := set $policy $field $value }}
+{{- end }}
+{{- toYaml $policy }}
+{{- end }}
+{{- end }}
+
+{{- define "drainguard.failurePolicy" -}}
+{{- $policy := include "drainguard.policy" . | fromYaml }}
+{{- with $policy.Error }}
+{{- fail (printf "policy is not a YAML mapping (for a file, use --set-file policy=FILE): %s" .) }}
+{{- end }}
+{{- .Values.webhook.failurePolicy | default (eq (toString $policy.mode) "Warn" | ternary "Ignore" "Fail") }}
+{{- end }}
+
+{{/* Rules that grant the given verbs on every kind that a decision reads. */}}
+{{- define "drainguard.readRules" -}}
+- apiGroups: [""]
+  resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
+  verbs: {{ . }}
+- apiGroups: [apps]
+  resources: [deployments, replicasets, statefulsets]
+  verbs: {{ . }}
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: {{ . }}
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: {{ . }}
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: {{ . }}
+{{- end }}

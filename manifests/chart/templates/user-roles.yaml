@@ -1,0 +1,29 @@
+# For `drainguard explain`, `plan`, `taints` and `status`. Bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: drainguard-viewer
+  labels:
+    {{- include "drainguard.labels" . | nindent 4 }}
+rules:
+  {{- include "drainguard.readRules" "[get, list]" | nindent 2 }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [drainguard-ledger, drainguard-policy]
+    verbs: [get]
+---
+# For `drainguard freeze`, `unfreeze` and `bypass`. Bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: drainguard-operator
+  labels:
+    {{- include "drainguard.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [drainguard-ledger]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]

@@ -1,0 +1,93 @@
+image:
+  # No image is published: build the Dockerfile and push it to a registry of your own.
+  repository: drainguard
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:...; wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Empty: the default policy, files/default-policy.yaml.
+# A mapping: each of its top-level fields replaces the default policy's, so `--set policy.mode=Warn` keeps the default
+# rules and a `rules` list replaces them all.
+# A string (`--set-file policy=FILE`), or a DeschedulerPolicy in either form: taken whole.
+policy:
+
+# Written into every audit record.
+clusterName: ""
+
+webhook:
+  # What becomes of evictions while no replica answers. Empty: Ignore when the policy's mode is Warn, otherwise Fail.
+  failurePolicy: ""
+  # Evictions in these namespaces never reach the guard. Its own namespace is always left out.
+  excludedNamespaces: []
+
+tls:
+  # Of the serving certificate. The CA lives four times as long.
+  lifetime: 2160h
+  extraNames: []
+  # A ConfigMap whose key ca.crt holds the CA of the API server's client certificate. Other callers are then refused.
+  clientCAConfigMap: ""
+  certManager:
+    # Let cert-manager issue the certificate and set caBundle, instead of the guard.
+    enabled: false
+    # Empty: a CA of the chart's own.
+    issuerRef: {}
+
+audit:
+  # A volume source, such as {persistentVolumeClaim: {claimName: audit}}. Empty: standard output.
+  volume: {}
+  maxMegabytes: 100
+  backups: 5
+
+replicas: 2
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+# Empty: the chart makes the PriorityClass `drainguard`.
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# Empty: spread over nodes, and over zones where possible.
+topologySpreadConstraints: []
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+# For a control plane that cannot reach pod addresses. The restricted Pod Security profile forbids it.
+hostNetwork: false
+ports:
+  webhook: 8443
+  ops: 8080
+# Further flags of `drainguard serve`.
+extraArgs: []
+
+service:
+  port: 443
+  ipFamilyPolicy: PreferDualStack
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach each port. Empty: anyone.
+  webhookFrom: []
+  opsFrom: []
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}

@@ -1,0 +1,418 @@
+# Rendered from manifests/chart by `make manifests`. Change the chart, not this file.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: drainguard
+  labels:
+    app.kubernetes.io/name: drainguard
+    pod-security.kubernetes.io/enforce: restricted
+---
+# Source: drainguard/templates/availability.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: drainguard
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+# The highest that a class outside the system's own may have.
+value: 1000000000
+description: No node can be drained while drainguard is not running.
+
+---
+# Source: drainguard/templates/availability.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: drainguard
+  namespace: "drainguard"
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  # A broken replica must not keep its node from being drained.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: drainguard
+---
+# Source: drainguard/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: drainguard
+  namespace: "drainguard"
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: drainguard/templates/policy.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: drainguard-policy
+  namespace: "drainguard"
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+data:
+  policy.yaml: |
+    apiVersion: drainguard.io/v1alpha1
+    kind: DrainGuardPolicy
+    mode: Enforce
+    rules:
+      - name: do-not-evict
+        maxHold: 24h
+        protect:
+          annotations: {drainguard.io/do-not-evict: "true"}
+          overrides: [drainguard.io/evict]
+      - name: bare-pods
+        action: Warn
+        protect:
+          pods: [BarePods]
+      - name: node-pace
+        rate: {per: Node, max: 120, window: 1m}
+      - name: namespace-pace
+        rate: {per: Namespace, max: 300, window: 1m}
+      - name: cluster-pace
+        rate: {per: Cluster, max: 600, window: 1m}
+      - name: reconciler-pace
+        match: {users: ["drainguard:reconciler"]}
+        rate: {per: Cluster, max: 30, window: 1m}
+      - name: availability
+        maxHold: 90s
+        unavailable: {max: 50%}
+
+---
+# Source: drainguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: drainguard
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [drainguard]
+    verbs: [get, update]
+---
+# Source: drainguard/templates/user-roles.yaml
+# For `drainguard explain`, `plan`, `taints` and `status`. Bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: drainguard-viewer
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [drainguard-ledger, drainguard-policy]
+    verbs: [get]
+---
+# Source: drainguard/templates/user-roles.yaml
+# For `drainguard freeze`, `unfreeze` and `bypass`. Bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: drainguard-operator
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [drainguard-ledger]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+
+---
+# Source: drainguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: drainguard
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: drainguard
+subjects:
+  - kind: ServiceAccount
+    name: drainguard
+    namespace: "drainguard"
+---
+# Source: drainguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: drainguard
+  namespace: "drainguard"
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+# RBAC cannot narrow `create` to a name.
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [drainguard-ledger]
+    verbs: [get, list, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [drainguard]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [drainguard-tls]
+    verbs: [get, update]
+---
+# Source: drainguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: drainguard
+  namespace: "drainguard"
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: drainguard
+subjects:
+  - kind: ServiceAccount
+    name: drainguard
+    namespace: "drainguard"
+
+---
+# Source: drainguard/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: drainguard
+  namespace: "drainguard"
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  ipFamilyPolicy: PreferDualStack
+  selector:
+    app.kubernetes.io/name: drainguard
+  ports:
+    - name: webhook
+      port: 443
+      targetPort: webhook
+    - name: ops
+      port: 8080
+      targetPort: ops
+
+---
+# Source: drainguard/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: drainguard
+  namespace: "drainguard"
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: drainguard
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: drainguard
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: drainguard
+      priorityClassName: "drainguard"
+      enableServiceLinks: false
+      # Covers the shutdown delay and the longest open request.
+      terminationGracePeriodSeconds: 30
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: drainguard
+        - topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: drainguard
+      securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: drainguard
+          image: "drainguard:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --policy=/etc/drainguard/policy/policy.yaml
+            - --listen=:8443
+            - --ops-listen=:8080
+            - --guard-namespace=drainguard
+            - --replica-name=$(POD_NAME)
+            - --tls-lifetime=2160h
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+          ports:
+            - name: webhook
+              containerPort: 8443
+            - name: ops
+              containerPort: 8080
+          startupProbe:
+            httpGet: {path: /healthz, port: ops}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /readyz, port: ops}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: ops}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            # A directory, because the kubelet never updates a subPath mount and the policy would not be reloaded.
+            - {name: policy, mountPath: /etc/drainguard/policy, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: policy
+          configMap:
+            name: drainguard-policy
+        # In memory, because the serving key passes through it on its way to OpenSSL.
+        - name: tmp
+          emptyDir:
+            medium: Memory
+            sizeLimit: 16Mi
+
+---
+# Source: drainguard/templates/registration.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: drainguard
+  labels:
+    app.kubernetes.io/name: drainguard
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: eviction.drainguard.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: drainguard
+        namespace: "drainguard"
+        path: /validate
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods/eviction]
+        scope: Namespaced
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    failurePolicy: Fail
+    # The API server applies these two exclusions itself, so they work while the guard is down.
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["drainguard"]
+    matchConditions:
+      - name: not-break-glass
+        expression: "!(has(request.userInfo.groups) && 'drainguard:break-glass' in request.userInfo.groups)"

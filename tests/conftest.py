@@ -1,0 +1,66 @@
+"""Fixtures for every test. A control plane starts when a worker first needs one, and is wiped between tests."""
+
+import itertools
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from sandbox import objects
+from sandbox.cluster import Cluster
+
+settings.register_profile(
+    "drainguard", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("drainguard")
+
+_namespace_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_users_clusters(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("KUBE", "HELM_"))]:
+            patch.delenv(name)
+        patch.setenv("HOME", str(home))
+        patch.setenv("KUBECONFIG", str(home / "no-kubeconfig"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def _full_control_plane():
+    with Cluster(audit_log=True, webhook_client_certificate=True) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def _bare_control_plane():
+    with Cluster(controllers=False, scheduler=False, kubelet=False) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(_full_control_plane):
+    """An empty cluster with controllers, scheduler and stand-in kubelet. It has no nodes yet."""
+    yield _full_control_plane
+    _full_control_plane.wipe()
+
+
+@pytest.fixture
+def bare_cluster(_bare_control_plane):
+    """An empty API server and nothing else: every status stays as the test writes it."""
+    yield _bare_control_plane
+    _bare_control_plane.wipe()
+
+
+@pytest.fixture
+def namespace(request):
+    """The name of a new namespace, in `bare_cluster` if the test uses that and otherwise in `cluster`."""
+    name = f"test-{next(_namespace_numbers)}"
+    _cluster_of(request).create(objects.namespace(name))
+    return name
+
+
+def _cluster_of(request):
+    return request.getfixturevalue("bare_cluster" if "bare_cluster" in request.fixturenames else "cluster")

@@ -1,0 +1,52 @@
+"""The audit records, format version 1. Within a version, fields are added but never changed or removed."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+KIND = "DrainGuardAudit"
+VERSION = 1
+
+Outcome = Literal["evicted", "abandoned", "unguarded"]
+# What each adds to the record:
+#   policyLoad      policy, message                  policyRejected  message
+#   freeze          until, reason, user              unfreeze        message
+#   bypass          node, until, reason, user        ledgerRestored  message
+#   drainEnded      node, started, ending            recordsDropped  count
+#   reconcilerBackoff  namespace, workload, node, until, message
+ControlEvent = Literal[
+    "policyLoad",
+    "policyRejected",
+    "freeze",
+    "unfreeze",
+    "bypass",
+    "ledgerRestored",
+    "drainEnded",
+    "recordsDropped",
+    "reconcilerBackoff",
+]
+
+
+class PodFacts(Struct, frozen=True, gc=False):
+    """The pod that a record is about, and who asked for its eviction. None stands for what is not known."""
+
+    namespace: str
+    pod: str
+    pod_uid: str | None
+    node: str | None
+    workload: str | None
+    user: str | None
+    request_uid: str | None
+    departing: bool
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "namespace": self.namespace,
+            "pod": self.pod,
+            "podUID": self.pod_uid,
+            "node": self.node,
+            "workload": self.workload,
+            "user": self.user,
+            "requestUID": self.request_uid,
+            "departing": self.departing,
+        }

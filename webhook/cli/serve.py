@@ -1,0 +1,6 @@
+"""`drainguard serve`."""
+
+
+def serve() -> None:
+    """Run the webhook and the taint reconciler."""
+    raise NotImplementedError

@@ -1,0 +1,210 @@
+"""What drainguard remembers of each kind of cluster object.
+
+None of these can be part of a cycle, so they stay out of the garbage collector's sight (`gc=False`): a collection
+that walked 150,000 pods would stall every verdict.
+"""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from webhook.model.selectors import EVERYTHING, Labels, Selector
+from webhook.model.taints import LOST_NODE_TAINTS, Taint, Toleration
+
+ZONE_LABEL = "topology.kubernetes.io/zone"
+BYPASS_UNTIL = "drainguard.io/bypass-until"
+BYPASS_REASON = "drainguard.io/bypass-reason"
+BYPASS_BY = "drainguard.io/bypass-by"
+LONGEST_BYPASS = 24 * 3600.0
+
+Resources = Mapping[str, int]
+
+
+class Owner(Struct, frozen=True, gc=False):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = False
+
+
+class NodeTerm(Struct, frozen=True, gc=False):
+    """One alternative of a required node affinity."""
+
+    labels: Selector
+    fields: Selector = EVERYTHING
+
+    def admits(self, node: "Node") -> bool:
+        return self.labels.matches(node.labels) and self.fields.matches({"metadata.name": node.name})
+
+
+class PodTerm(Struct, frozen=True, gc=False):
+    """One required pod affinity or anti-affinity, with the pod's own namespace filled in where it is implied."""
+
+    selector: Selector
+    topology_key: str
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None
+
+
+class HostPort(Struct, frozen=True, gc=False):
+    port: int
+    protocol: str
+    address: str
+
+    def clashes_with(self, other: "HostPort") -> bool:
+        overlapping = self.address == other.address or "0.0.0.0" in (self.address, other.address)
+        return overlapping and self.port == other.port and self.protocol == other.protocol
+
+
+class Placement(Struct, frozen=True, gc=False):
+    """What a pod asks of a node. Replicas have equal ones, and share a single copy."""
+
+    requests: Resources
+    tolerations: tuple[Toleration, ...] = ()
+    node_selector: Selector = EVERYTHING
+    node_terms: tuple[NodeTerm, ...] | None = None
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+
+
+class Pod(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    labels: Labels
+    annotations: Labels
+    owners: tuple[Owner, ...]
+    placement: Placement
+    phase: str
+    priority: int | None = None
+    claims: tuple[str, ...] = ()
+    local_volume: str | None = None
+    has_resource_claims: bool = False
+    started_at: float | None = None
+    ready_since: float | None = None
+    terminating: bool = False
+    marked_evicted: bool = False
+
+    @property
+    def ready(self) -> bool:
+        return self.ready_since is not None
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def active(self) -> bool:
+        return not (self.terminating or self.finished)
+
+    @property
+    def controller(self) -> Owner | None:
+        return controlling(self.owners)
+
+    @property
+    def of_daemon_set(self) -> bool:
+        return any(owner.kind == "DaemonSet" for owner in self.owners)
+
+    @property
+    def static(self) -> bool:
+        annotations = self.annotations
+        return (
+            "kubernetes.io/config.mirror" in annotations
+            or annotations.get("kubernetes.io/config.source", "api") != "api"
+        )
+
+    @property
+    def taken_by_drain(self) -> bool:
+        return not (self.of_daemon_set or self.static)
+
+
+class Bypass(Struct, frozen=True, gc=False):
+    until: float
+    reason: str = ""
+    user: str = ""
+
+    def in_force(self, now: float) -> bool:
+        # The minute is for a workstation whose clock is ahead of ours.
+        return now < self.until <= now + LONGEST_BYPASS + 60
+
+
+class Node(Struct, frozen=True, gc=False):
+    name: str
+    labels: Labels
+    allocatable: Resources
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    ready: bool = True
+    bypass: Bypass | None = None
+
+    @property
+    def lost(self) -> bool:
+        return not self.ready or any(taint.key in LOST_NODE_TAINTS for taint in self.taints)
+
+
+class Budget(Struct, frozen=True, gc=False):
+    """A PodDisruptionBudget."""
+
+    namespace: str
+    name: str
+    selector: Selector
+    unhealthy_policy: str | None
+    status_is_current: bool
+    disruptions_allowed: int
+    current_healthy: int
+    desired_healthy: int
+    expected_pods: int
+    disrupted_pods: frozenset[str]
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class Controller(Struct, frozen=True, gc=False):
+    """A Deployment, ReplicaSet, StatefulSet, ReplicationController or Job. A Job has no replica count."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    owner: Owner | None
+    replicas: int | None
+    pod_labels: Labels
+
+
+class Namespace(Struct, frozen=True, gc=False):
+    name: str
+    labels: Labels
+
+
+class Claim(Struct, frozen=True, gc=False):
+    """A PersistentVolumeClaim."""
+
+    namespace: str
+    name: str
+    storage_class: str | None
+    volume: str
+
+
+class Volume(Struct, frozen=True, gc=False):
+    """A PersistentVolume."""
+
+    name: str
+    node_terms: tuple[NodeTerm, ...] | None
+
+
+class PriorityClass(Struct, frozen=True, gc=False):
+    name: str
+    value: int
+
+
+View = Pod | Node | Budget | Controller | Namespace | Claim | Volume | PriorityClass
+
+
+def controlling(owners: tuple[Owner, ...]) -> Owner | None:
+    """The owner that is marked as the controller, or else the first."""
+    for owner in owners:
+        if owner.controller:
+            return owner
+    return owners[0] if owners else None

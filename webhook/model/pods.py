@@ -1,0 +1,185 @@
+"""From a pod's JSON to its view."""
+
+from datetime import datetime
+from sys import intern
+
+from msgspec import field
+
+from webhook.model import wire
+from webhook.model.objects import HostPort, Placement, Pod, PodTerm, Resources
+from webhook.model.selectors import Labels, selector_of
+from webhook.model.taints import Toleration
+from webhook.model.wire import Wire
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_NO_LABELS: Labels = {}
+
+
+class _Requirements(Wire, frozen=True):
+    requests: wire.Quantities = None
+
+
+class _Port(Wire, frozen=True):
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = field(name="hostIP", default="")
+
+
+class _Container(Wire, frozen=True):
+    resources: _Requirements | None = None
+    ports: tuple[_Port, ...] | None = None
+    restart_policy: str | None = None
+
+
+class _Source(Wire, frozen=True):
+    claim_name: str = ""
+
+
+class _Volume(Wire, frozen=True):
+    name: str = ""
+    empty_dir: _Source | None = None
+    host_path: _Source | None = None
+    persistent_volume_claim: _Source | None = None
+
+
+class _PodTerm(Wire, frozen=True):
+    label_selector: wire.LabelSelector | None = None
+    namespace_selector: wire.LabelSelector | None = None
+    namespaces: tuple[str, ...] | None = None
+    topology_key: str = ""
+
+
+class _PodAffinity(Wire, frozen=True):
+    required: tuple[_PodTerm, ...] | None = field(name=_REQUIRED, default=None)
+
+
+class _NodeAffinity(Wire, frozen=True):
+    required: wire.NodeSelector | None = field(name=_REQUIRED, default=None)
+
+
+class _Affinity(Wire, frozen=True):
+    node_affinity: _NodeAffinity | None = None
+    pod_affinity: _PodAffinity | None = None
+    pod_anti_affinity: _PodAffinity | None = None
+
+
+class _Spec(Wire, frozen=True):
+    node_name: str = ""
+    priority: int | None = None
+    containers: tuple[_Container, ...] | None = None
+    init_containers: tuple[_Container, ...] | None = None
+    resources: _Requirements | None = None
+    overhead: wire.Quantities = None
+    volumes: tuple[_Volume, ...] | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: _Affinity | None = None
+    resource_claims: tuple[_Source, ...] | None = None
+
+
+class _Status(Wire, frozen=True):
+    phase: str = "Pending"
+    start_time: datetime | None = None
+    conditions: tuple[wire.Condition, ...] | None = None
+
+
+class PodWire(Wire, frozen=True):
+    metadata: wire.Metadata
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+    def view(self) -> Pod:
+        meta, spec, status = self.metadata, self.spec, self.status
+        ready_since, marked_evicted = None, False
+        for condition in status.conditions or ():
+            if condition.status == "True" and condition.type == "Ready":
+                ready_since = condition.last_transition_time.timestamp() if condition.last_transition_time else 0.0
+            elif condition.status == "True" and condition.type == "DisruptionTarget":
+                marked_evicted = condition.reason == "EvictionByEvictionAPI"
+        volumes = spec.volumes or ()
+        local = next((v.name for v in volumes if v.empty_dir is not None or v.host_path is not None), None)
+        return Pod(
+            namespace=intern(meta.namespace),
+            name=meta.name,
+            # Only a manifest that was never applied has no UID.
+            uid=meta.uid or f"{meta.namespace}/{meta.name}",
+            node=intern(spec.node_name),
+            labels=meta.labels or _NO_LABELS,
+            annotations=meta.annotations or _NO_LABELS,
+            owners=meta.owner_references or (),
+            placement=_placement(spec, meta.namespace),
+            phase=intern(status.phase),
+            priority=spec.priority,
+            claims=tuple(v.persistent_volume_claim.claim_name for v in volumes if v.persistent_volume_claim),
+            local_volume=None if local is None else intern(local),
+            has_resource_claims=bool(spec.resource_claims),
+            started_at=status.start_time.timestamp() if status.start_time else None,
+            ready_since=ready_since,
+            terminating=meta.deletion_timestamp is not None,
+            marked_evicted=marked_evicted,
+        )
+
+
+def _placement(spec: _Spec, namespace: str) -> Placement:
+    affinity = spec.affinity or _Affinity()
+    sidecars = [container for container in spec.init_containers or () if container.restart_policy == "Always"]
+    return Placement(
+        requests=_requests(spec),
+        tolerations=spec.tolerations or (),
+        node_selector=selector_of(spec.node_selector or _NO_LABELS),
+        node_terms=wire.node_terms(affinity.node_affinity.required if affinity.node_affinity else None),
+        affinity=_pod_terms(affinity.pod_affinity, namespace),
+        anti_affinity=_pod_terms(affinity.pod_anti_affinity, namespace),
+        host_ports=tuple(
+            HostPort(port.host_port, port.protocol, port.host_ip or "0.0.0.0")
+            for container in (*(spec.containers or ()), *sidecars)
+            for port in container.ports or ()
+            if port.host_port > 0
+        ),
+    )
+
+
+def _pod_terms(affinity: _PodAffinity | None, namespace: str) -> tuple[PodTerm, ...]:
+    if affinity is None:
+        return ()
+    return tuple(
+        PodTerm(
+            wire.label_selector(term.label_selector),
+            term.topology_key,
+            term.namespaces or (() if term.namespace_selector else (namespace,)),
+            wire.label_selector(term.namespace_selector) if term.namespace_selector else None,
+        )
+        for term in affinity.required or ()
+    )
+
+
+def _requests(spec: _Spec) -> Resources:
+    """The room that the scheduler sets aside for the pod, with one pod slot as the resource `pods`."""
+    total: dict[str, int] = {}
+    peak: dict[str, int] = {}
+    for container in spec.init_containers or ():
+        # `total` holds the sidecars that are already running when this one starts.
+        asked = _asked(container.resources)
+        for name, amount in asked.items():
+            peak[name] = max(peak.get(name, 0), total.get(name, 0) + amount)
+        if container.restart_policy == "Always":
+            _add(total, asked)
+    for container in spec.containers or ():
+        _add(total, _asked(container.resources))
+    for name, amount in peak.items():
+        total[name] = max(total.get(name, 0), amount)
+    for name, amount in _asked(spec.resources).items():
+        if name in ("cpu", "memory") or name.startswith("hugepages-"):
+            total[name] = amount
+    _add(total, wire.resources(spec.overhead))
+    total["pods"] = 1
+    return {name: amount for name, amount in total.items() if amount}
+
+
+def _asked(requirements: _Requirements | None) -> Resources:
+    return wire.resources(requirements.requests if requirements else None)
+
+
+def _add(total: dict[str, int], more: Resources) -> None:
+    for name, amount in more.items():
+        total[name] = total.get(name, 0) + amount

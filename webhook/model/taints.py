@@ -1,0 +1,87 @@
+"""Taints, tolerations, and the taints that other programs own."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+# Signals of Kubernetes, autoscalers, clouds and start-up agents. Their owners decide if and how pods leave.
+WELL_KNOWN_TAINTS = (
+    "node.kubernetes.io/*",
+    "node.cloudprovider.kubernetes.io/*",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/*",
+    "startup-taint.cluster-autoscaler.kubernetes.io/*",
+    "status-taint.cluster-autoscaler.kubernetes.io/*",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "karpenter.sh/unregistered",
+    "readiness.k8s.io/*",
+    "node.cluster.x-k8s.io/uninitialized",
+    "node.cluster.x-k8s.io/outdated-revision",
+    "cloud.google.com/impending-node-termination",
+    "NodeWithImpairedVolumes",
+    "aws-node-termination-handler/*",
+    "remediator.kubernetes.azure.com/unschedulable",
+    "*/agent-not-ready",
+)
+
+# The node is dead or about to be taken away, so holding its pods protects nothing.
+LOST_NODE_TAINTS = frozenset(
+    {
+        "node.kubernetes.io/not-ready",
+        "node.kubernetes.io/unreachable",
+        "node.kubernetes.io/out-of-service",
+        "node.cloudprovider.kubernetes.io/shutdown",
+        "aws-node-termination-handler/spot-itn",
+        "cloud.google.com/impending-node-termination",
+        "ignore-taint.cluster-autoscaler.kubernetes.io/oke-impending-node-termination",
+    }
+)
+
+
+class Taint(Struct, frozen=True, gc=False):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+    def is_named_by(self, patterns: Iterable[str]) -> bool:
+        """Whether one of the `key` or `key=value` globs fits."""
+        return any(
+            fnmatchcase(f"{self.key}={self.value}" if "=" in pattern else self.key, pattern) for pattern in patterns
+        )
+
+
+class Toleration(Struct, frozen=True, gc=False):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        if (self.effect and self.effect != taint.effect) or (self.key and self.key != taint.key):
+            return False
+        match self.operator:
+            case "" | "Equal":
+                return self.value == taint.value
+            case "Exists":
+                return True
+            case "Gt" | "Lt" if _is_int64(self.value) and _is_int64(taint.value):
+                ours, theirs = int(self.value), int(taint.value)
+                return theirs > ours if self.operator == "Gt" else theirs < ours
+        return False
+
+
+def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+    return any(toleration.tolerates(taint) for toleration in tolerations)
+
+
+def _is_int64(text: str) -> bool:
+    return _PLAIN_INTEGER.fullmatch(text) is not None and -(2**63) <= int(text) < 2**63

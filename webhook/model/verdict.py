@@ -1,0 +1,92 @@
+"""The question that `decide` is asked, and its answer."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from webhook.model.objects import Node, Pod
+from webhook.model.times import format_time
+
+Verdict = Literal["allow", "hold", "reject"]
+Action = Literal["Hold", "Reject", "Warn"]
+Way = Literal["override", "maxHold", "exempt", "exemptLostNodes", "bypass", "warnMode"]
+
+RECONCILER = "drainguard:reconciler"
+RESERVED_RULES = ("pdb", "taints", "freeze", "guard")
+
+
+class Request(Struct, frozen=True, gc=False):
+    """One attempt to evict one pod."""
+
+    namespace: str
+    name: str
+    user: str = ""
+    groups: tuple[str, ...] = ()
+    uid: str = ""
+    dry_run: bool = False
+    required_pod_uid: str | None = None
+    # None: there is no such pod, or, with `doubt`, we could not find out.
+    pod: Pod | None = None
+    # The pod's node, where the caller knows better than the snapshot.
+    node: Node | None = None
+    # Why the snapshot or the ledger cannot be trusted for this request.
+    doubt: str | None = None
+
+
+class Reason(Struct, frozen=True, gc=False):
+    rule: str
+    check: str
+    action: Action
+    message: str
+    remedy: str = ""
+    clears_at: float | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.rule}: {self.message}"
+        return f"{text}. {self.remedy}" if self.remedy else text
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "rule": self.rule,
+            "check": self.check,
+            "action": self.action,
+            "message": self.message,
+            "remedy": self.remedy,
+            "clearsAt": None if self.clears_at is None else format_time(math.ceil(self.clears_at)),
+        }
+
+
+class Lift(Struct, frozen=True, gc=False):
+    """A refusal that a way out set aside."""
+
+    way: Way
+    rule: str
+    check: str
+    message: str
+
+
+class Charge(Struct, frozen=True, gc=False):
+    """What an eviction takes from the ledger if it is admitted."""
+
+    # Counter name to the seconds for which the eviction must be remembered.
+    counters: Mapping[str, float]
+    # Name of a `draining` rule to the node's zone under that rule; None if this is not part of a drain.
+    drain_slots: Mapping[str, str] | None = None
+
+
+class Decision(Struct, frozen=True, gc=False):
+    verdict: Verdict
+    reasons: tuple[Reason, ...] = ()
+    lifted_by: tuple[Lift, ...] = ()
+    # In Warn mode, what Enforce would have answered.
+    would_be: Verdict | None = None
+    workload: str | None = None
+    departing: bool = False
+    # None: nothing is evicted by an allow (the pod is gone or going), or the verdict is a refusal.
+    charge: Charge | None = None
+    # Whether the answer stands whatever the ledger says, so that it need not wait for it.
+    unconditional: bool = False
+    # The rules with `maxHold` that this refusal keeps a clock running for.
+    clocks: tuple[str, ...] = ()

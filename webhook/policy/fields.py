@@ -1,0 +1,174 @@
+"""The values that a policy is built from: durations, globs, selectors and matches."""
+
+import re
+from collections.abc import Callable
+from fnmatch import translate
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Struct
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from webhook.model.objects import Node
+from webhook.model.selectors import LABEL_KEY, LABEL_VALUE, Labels, Requirement, Selector, parse_selector, selector_of
+from webhook.model.times import format_duration, parse_duration
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, serialize_by_alias=True)
+
+
+def _read_duration(value: object) -> float:
+    return parse_duration(str(value))
+
+
+def _positive(seconds: float) -> float:
+    if seconds < 0.001:
+        raise ValueError("must be longer than 0s")
+    return seconds
+
+
+def _label_key(key: str) -> str:
+    if not LABEL_KEY.fullmatch(key):
+        raise ValueError(f"{key!r} is not a valid label or annotation key")
+    return key
+
+
+def _label_value(value: str) -> str:
+    if not LABEL_VALUE.fullmatch(value):
+        raise ValueError(f"{value!r} is not a valid label value; selectors take no globs")
+    return value
+
+
+def _taint_pattern(pattern: str) -> str:
+    if ":" in pattern:
+        raise ValueError(f"{pattern!r} would never match; write a taint as key or key=value, without its effect")
+    return pattern
+
+
+Duration = Annotated[
+    float,
+    BeforeValidator(_read_duration),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"type": "string", "pattern": r"^(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h|d))+)$"}),
+]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+Count = Annotated[int, Field(strict=True, ge=0)]
+Switch = Annotated[bool, Field(strict=True)]
+Key = Annotated[str, AfterValidator(_label_key)]
+Value = Annotated[str, AfterValidator(_label_value)]
+TaintPattern = Annotated[str, Field(min_length=1), AfterValidator(_taint_pattern)]
+
+
+def glob_matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
+    """A test that is true for text that fits any of the globs, and for none if there are none."""
+    return re.compile("|".join(map(translate, patterns)) or "(?!)").match
+
+
+class Expression(Section):
+    key: Key
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[Value, ...] = ()
+
+    @property
+    def requirement(self) -> Requirement:
+        return Requirement(self.key, self.operator, self.values)
+
+    @model_validator(mode="after")
+    def _values_suit_operator(self) -> Self:
+        if not self.requirement.is_valid():
+            wanted = {
+                "In": "at least one value",
+                "NotIn": "at least one value",
+                "Gt": "one integer",
+                "Lt": "one integer",
+            }
+            raise ValueError(f"the operator {self.operator} takes {wanted.get(self.operator, 'no values')}")
+        return self
+
+
+class LabelSelector(Section):
+    match_labels: dict[Key, Value] = Field(default_factory=dict)
+    match_expressions: tuple[Expression, ...] = ()
+
+    @cached_property
+    def selector(self) -> Selector:
+        return selector_of(self.match_labels, tuple(each.requirement for each in self.match_expressions))
+
+
+def _from_string(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    requirements = parse_selector(value).requirements
+    return {"matchExpressions": [{"key": r.key, "operator": r.operator, "values": r.values} for r in requirements]}
+
+
+AnySelector = Annotated[LabelSelector, BeforeValidator(_from_string, json_schema_input_type=LabelSelector | str)]
+
+
+class Match(Section):
+    """Which evictions something applies to. All that is given must hold; an empty list matches nothing."""
+
+    namespaces: tuple[str, ...] | None = Field(None, description="Globs for the pod's namespace.")
+    users: tuple[str, ...] | None = Field(None, description="Globs for the caller's user name.")
+    groups: tuple[str, ...] | None = Field(None, description="Globs for any of the caller's groups.")
+    node_taints: tuple[TaintPattern, ...] | None = Field(None, description="Globs, key or key=value, for a node taint.")
+    pod_selector: AnySelector | None = None
+    namespace_selector: AnySelector | None = None
+    node_selector: AnySelector | None = None
+
+    @cached_property
+    def matches_everything(self) -> bool:
+        return all(getattr(self, name) is None for name in Match.model_fields)
+
+    @cached_property
+    def _globs(self) -> tuple[Callable[[str], object], ...]:
+        return tuple(glob_matcher(patterns or ()) for patterns in (self.namespaces, self.users, self.groups))
+
+    def matches(self, subject: "Subject") -> bool:
+        if self.matches_everything:
+            return True
+        is_namespace, is_user, is_group = self._globs
+        node = subject.node
+        return bool(
+            (self.namespaces is None or is_namespace(subject.namespace))
+            and (self.users is None or is_user(subject.user))
+            and (self.groups is None or any(map(is_group, subject.groups)))
+            and (self.node_taints is None or (node and any(t.is_named_by(self.node_taints) for t in node.taints)))
+            and _selects(self.pod_selector, subject.pod_labels)
+            and _selects(self.namespace_selector, subject.namespace_labels)
+            and _selects(self.node_selector, node.labels if node else None)
+        )
+
+
+def _selects(selector: LabelSelector | None, labels: Labels | None) -> bool:
+    return selector is None or (labels is not None and selector.selector.matches(labels))
+
+
+class Subject(Struct, frozen=True, gc=False):
+    """All that a match can ask about an eviction. None stands for what is not known."""
+
+    namespace: str
+    user: str
+    groups: tuple[str, ...]
+    pod_labels: Labels | None
+    namespace_labels: Labels
+    node: Node | None
+
+
+class Scoped(Section):
+    match: Match = Field(Match(), description="The evictions that this applies to. Absent: all.")
+    except_: tuple[Match, ...] = Field((), alias="except", description="Evictions that this skips.")
+
+    def applies_to(self, subject: Subject) -> bool:
+        return self.match.matches(subject) and not (self.except_ and any(m.matches(subject) for m in self.except_))

@@ -93,7 +93,7 @@ def manifest(kind: str, name: str, namespace: str | None, body: Json, options: C
     }
     built = merged({"apiVersion": _API_VERSIONS.get(kind, "v1"), "kind": kind}, body)
     extra = {key: value for key, value in options.items() if key in ("metadata", "spec", "status")}
-    return merged(merged(built, {"metadata": metadata}), extra)
+    return merged(merged(built, {"metadata": merged({}, metadata)}), extra)
 
 
 def namespace(name: str, **options: Unpack[Common]) -> Json:

@@ -8,12 +8,14 @@ from hypothesis import HealthCheck, settings
 
 from sandbox import objects
 from sandbox.cluster import Cluster
+from sandbox.guard import Guard
 
 settings.register_profile(
     "drainguard", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("drainguard")
 
+_GUARDS = pytest.StashKey()
 _namespace_numbers = itertools.count(1)
 
 
@@ -60,6 +62,31 @@ def namespace(request):
     name = f"test-{next(_namespace_numbers)}"
     _cluster_of(request).create(objects.namespace(name))
     return name
+
+
+@pytest.fixture
+def guard(request):
+    """`guard(policy, replicas=1, args=..., proxied=...)` starts a `Guard` on the test's cluster."""
+    cluster = _cluster_of(request)
+    started = request.node.stash.setdefault(_GUARDS, [])
+
+    def start(policy=None, *, wait=True, **options):
+        started.append(Guard(cluster, policy, wait=False, **options))
+        if wait:
+            started[-1].wait_ready()
+        return started[-1]
+
+    yield start
+    while started:
+        started.pop().close()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        report.sections += [("The guard's diagnostics", each.log()[-20_000:]) for each in item.stash.get(_GUARDS, [])]
+    return report
 
 
 def _cluster_of(request):

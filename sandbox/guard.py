@@ -1,0 +1,178 @@
+"""drainguard on a sandbox cluster, installed from manifests/install.yaml: `with Guard(cluster, policy) as guard`."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import yaml
+
+from sandbox import objects
+from sandbox.balancer import Balancer
+from sandbox.client import Json, Objects
+from sandbox.cluster import Cluster
+from sandbox.proxy import FaultProxy
+from sandbox.replica import FROM_CHECKOUT, NAME, PROBE_POD, Policy, Replica, policy_text
+from sandbox.tools import CHECKOUT
+from sandbox.waiting import wait_for
+
+_REGISTRATION = "ValidatingWebhookConfiguration"
+# The replicas are processes here, not pods, and the Service is replaced.
+_LEFT_OUT = ("Deployment", "PodDisruptionBudget", "Service", _REGISTRATION)
+
+
+def install_rights(cluster: Cluster) -> None:
+    """Apply what a replica needs before it can start: namespace, ServiceAccount, RBAC and the default policy."""
+    cluster.apply(objects.namespace(NAME))
+    for manifest in _manifests():
+        if manifest["kind"] not in _LEFT_OUT:
+            cluster.apply(manifest)
+
+
+def register(cluster: Cluster, port: int, *, ca_bundle: bytes | None = None, webhook: Json | None = None) -> None:
+    """Point the API server at a loopback port. `webhook` is merged into the registration's one webhook."""
+    # The API server then dials localhost, and still verifies the Service's name as it does in a cluster.
+    service = {"spec": {"type": "ExternalName", "externalName": "localhost"}}
+    cluster.apply(objects.manifest("Service", NAME, NAME, service, {}))
+    registration = next(manifest for manifest in _manifests() if manifest["kind"] == _REGISTRATION)
+    client = {"service": {"port": port}, "caBundle": b64encode(ca_bundle).decode() if ca_bundle else None}
+    (shipped,) = registration["webhooks"]
+    changed = objects.merged(objects.merged(shipped, {"clientConfig": client}), webhook or {})
+    cluster.apply(registration | {"webhooks": [changed]})
+
+
+class Guard:
+    """Running replicas that the API server is known to call; behind a balancer if there are several.
+
+    Without a policy they use the built-in default. `ca_bundle` is for replicas given `--tls-cert`. With
+    `wait=False` they are started and no more.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        policy: Policy | None = None,
+        *,
+        replicas: int = 1,
+        args: Sequence[str | Path] = (),
+        proxied: bool = False,
+        ca_bundle: bytes | None = None,
+        webhook: Json | None = None,
+        program: Sequence[str | Path] = FROM_CHECKOUT,
+        wait: bool = True,
+    ) -> None:
+        self.cluster = cluster
+        install_rights(cluster)
+        if policy is not None:
+            self._install_policy(policy)
+        with ExitStack() as cleanup:
+            self.replicas = [
+                cleanup.enter_context(
+                    Replica(cluster, policy, name=f"guard-{number}", args=args, proxied=proxied, program=program)
+                )
+                for number in range(replicas)
+            ]
+            self._balancer = cleanup.enter_context(Balancer()) if replicas > 1 else None
+            register(cluster, (self._balancer or self.replica).port, ca_bundle=ca_bundle, webhook=webhook)
+            for replica in self.replicas:
+                replica.start()
+                if self._balancer:
+                    self._balancer.add(replica.port, f"{replica.ops_url}/readyz")
+            if wait:
+                self.wait_ready()
+            self._cleanup = cleanup.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the replicas. The registration stays, as it would after an outage."""
+        self._cleanup.close()
+
+    @property
+    def replica(self) -> Replica:
+        """The first, or only, replica."""
+        return self.replicas[0]
+
+    @property
+    def proxy(self) -> FaultProxy:
+        return self.replica.proxy
+
+    @property
+    def balancer(self) -> Balancer:
+        if self._balancer is None:
+            raise RuntimeError("a single replica has no balancer")
+        return self._balancer
+
+    def wait_ready(self, timeout: float = 90) -> None:
+        """Wait until every replica is ready and the API server calls one. That costs a few dry-run decisions."""
+        for replica in self.replicas:
+            replica.wait_ready(timeout)
+        if self._balancer:
+            wait_for(lambda: len(self.balancer.ready_ports()) == len(self.replicas), "the balancer's probes", timeout)
+
+        def called() -> bool:
+            before = self.metric("drainguard_decisions_total")
+            response = self.cluster.evict("default", PROBE_POD, dry_run=True)
+            assert response.code == 404, f"{response}\n{self.log()[-2000:]}"
+            assert self.metric("drainguard_decisions_total") > before, "a 404 that the guard was not asked about"
+            return True
+
+        wait_for(called, "the API server to call the guard", timeout)
+
+    def set_policy(self, policy: Policy, *, wait: bool = True) -> None:
+        """Change the ConfigMap and each replica's file, and wait until those running have tried to load it."""
+        running = [replica for replica in self.replicas if wait and replica.running]
+        loads = {replica: replica.metric("drainguard_policy_loads_total") for replica in running}
+        self._install_policy(policy)
+        for replica in self.replicas:
+            replica.set_policy(policy)
+        wait_for(
+            lambda: all(replica.metric("drainguard_policy_loads_total") > loads[replica] for replica in running),
+            "the policy to be reloaded",
+        )
+
+    def leader(self) -> Replica:
+        """The one replica that leads, once there is exactly one."""
+
+        def only_leader() -> Replica:
+            leaders = [replica for replica in self.replicas if replica.running and replica.metric("drainguard_leader")]
+            assert len(leaders) == 1, [replica.name for replica in leaders]
+            return leaders[0]
+
+        return wait_for(only_leader, "one leader")
+
+    def records(self, **wanted: object) -> Objects:
+        """Every replica's audit records that have these fields, in order of time."""
+        records = [record for replica in self.replicas for record in replica.records(**wanted)]
+        return sorted(records, key=lambda record: record["time"])
+
+    def wait_records(self, count: int = 1, /, **wanted: object) -> Objects:
+        """Like `records`, once there are at least `count`."""
+
+        def enough() -> Objects:
+            found = self.records(**wanted)
+            assert len(found) >= count, f"{len(found)} such; the last of any sort: {self.records()[-3:]}"
+            return found
+
+        return wait_for(enough, f"{count} audit records with {wanted}")
+
+    def metric(self, name: str, /, **labels: str) -> float:
+        """The sum over the running replicas."""
+        return sum(replica.metric(name, **labels) for replica in self.replicas if replica.running)
+
+    def log(self) -> str:
+        return "".join(f"--- {replica.name}\n{replica.log()}" for replica in self.replicas)
+
+    def _install_policy(self, policy: Policy) -> None:
+        data = {"data": {"policy.yaml": policy_text(policy)}}
+        self.cluster.apply(objects.manifest("ConfigMap", f"{NAME}-policy", NAME, data, {}))
+
+
+def _manifests() -> Objects:
+    text = (CHECKOUT / "manifests" / "install.yaml").read_text()
+    return [manifest for manifest in yaml.safe_load_all(text) if manifest]

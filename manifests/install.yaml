@@ -69,18 +69,18 @@ data:
           overrides: [drainguard.io/evict]
       - name: bare-pods
         action: Warn
-        protect:
-          pods: [BarePods]
-      - name: node-pace
+        protect: {pods: [BarePods]}
+      # These limits leave room to empty a node in the two minutes that cluster-autoscaler gives it.
+      - name: node-rate
         rate: {per: Node, max: 120, window: 1m}
-      - name: namespace-pace
+      - name: namespace-rate
         rate: {per: Namespace, max: 300, window: 1m}
-      - name: cluster-pace
+      - name: cluster-rate
         rate: {per: Cluster, max: 600, window: 1m}
-      - name: reconciler-pace
+      - name: reconciler-rate
         match: {users: ["drainguard:reconciler"]}
         rate: {per: Cluster, max: 30, window: 1m}
-      - name: availability
+      - name: keep-half
         maxHold: 90s
         unavailable: {max: 50%}
 

@@ -6,4 +6,5 @@ metadata:
   labels:
     {{- include "drainguard.labels" . | nindent 4 }}
 data:
-  {{- dict "policy.yaml" (include "drainguard.policy" .) | toYaml | nindent 2 }}
+  {{- /* Blank lines at the end would make a block scalar that also takes in those Helm puts between documents. */}}
+  {{- dict "policy.yaml" (regexReplaceAll "\n+$" (include "drainguard.policy" .) "\n") | toYaml | nindent 2 }}

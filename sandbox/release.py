@@ -1,0 +1,150 @@
+"""The chart as a real Helm release on the sandbox, and the guard started the way its Deployment says."""
+
+import json
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import urllib3
+import yaml
+
+from sandbox import objects
+from sandbox.chart import CHART, helm
+from sandbox.client import Json
+from sandbox.cluster import Cluster
+from sandbox.processes import Process
+from sandbox.scratch import LOOPBACK, reserved_port, scratch_directory
+
+# Applied before Helm sends anything, so that the API server never has a ClusterIP to dial.
+_POST_RENDERER = """\
+import sys, yaml
+documents = [each for each in yaml.safe_load_all(sys.stdin) if each]
+for each in documents:
+    if each["kind"] == "Service":
+        each["spec"] = {"type": "ExternalName", "externalName": "localhost"}
+yaml.safe_dump_all(documents, sys.stdout)
+"""
+
+
+class Release:
+    """Makes the namespace, under the restricted Pod Security profile. Its ports and files last until `cleanup` ends."""
+
+    def __init__(self, cluster: Cluster, cleanup: ExitStack, namespace: str = "drainguard") -> None:
+        self.cluster = cluster
+        self.namespace = namespace
+        self.directory = cleanup.enter_context(scratch_directory(cluster.directory))
+        self._cleanup = cleanup
+        self._port, self._ops_port = (cleanup.enter_context(reserved_port()) for _ in range(2))
+        plugin = {
+            "apiVersion": "v1",
+            "type": "postrenderer/v1",
+            "name": "loopback",
+            "version": "1.0.0",
+            "runtime": "subprocess",
+            "runtimeConfig": {"platformCommand": [{"command": sys.executable, "args": ["-c", _POST_RENDERER]}]},
+        }
+        self.write_volume("plugins/loopback", {"plugin.yaml": yaml.safe_dump(plugin)})
+        cluster.create(objects.namespace(namespace, labels={"pod-security.kubernetes.io/enforce": "restricted"}))
+
+    def apply(self, *arguments: str, values: Mapping[str, object] | None = None) -> None:
+        """Install or upgrade."""
+        ports = f"service.port={self._port},ports.webhook={self._port},ports.ops={self._ops_port}"
+        options = ["--install", "--post-renderer", "loopback", "--set", ports, *arguments]
+        self.helm("upgrade", "drainguard", str(CHART), *options, values=values)
+
+    def helm(self, *arguments: str, values: Mapping[str, object] | None = None) -> str:
+        environment = {"KUBECONFIG": str(self.cluster.kubeconfig()), "HELM_PLUGINS": str(self.directory / "plugins")}
+        return helm(*arguments, "--namespace", self.namespace, values=values, environment=environment)
+
+    def token(self) -> str:
+        return self.cluster.service_account_token(self._pod_spec()["serviceAccountName"], self.namespace)
+
+    def arguments(self) -> list[str]:
+        """The container's own, but listening on loopback."""
+        return [
+            argument.replace("listen=:", f"listen={LOOPBACK}:").replace("$(POD_NAME)", "drainguard-0")
+            for argument in self._pod_spec()["containers"][0]["args"]
+        ]
+
+    def mounts(self) -> dict[str, Path]:
+        """For each mount path, a directory filled as the kubelet would fill it."""
+        spec = self._pod_spec()
+        files = {
+            volume["name"]: self.cluster.get("ConfigMap", volume["configMap"]["name"], self.namespace)["data"]
+            for volume in spec["volumes"]
+            if "configMap" in volume
+        }
+        return {
+            mount["mountPath"]: self.write_volume(mount["name"], files.get(mount["name"], {}))
+            for mount in spec["containers"][0]["volumeMounts"]
+        }
+
+    def write_volume(self, name: str, files: Mapping[str, str]) -> Path:
+        directory = self.directory / name
+        directory.mkdir(parents=True, exist_ok=True)
+        for file, text in files.items():
+            (directory / file).write_text(text)
+        return directory
+
+    def start_locally(self, *program: str | Path) -> Process:
+        """Run the container's arguments outside any container, with its volumes and its ServiceAccount's token."""
+        mounts = self.mounts()
+        mounted = re.compile(f"(?<==)({'|'.join(map(re.escape, mounts))})(?=/)")
+        arguments = [mounted.sub(lambda path: str(mounts[path[0]]), argument) for argument in self.arguments()]
+        kubeconfig = self.cluster.plane.write_kubeconfig(self.directory.name, {"token": self.token()})
+        return self.start([*program, *arguments], self.cluster.plane.environment | {"KUBECONFIG": str(kubeconfig)})
+
+    def start(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> Process:
+        """Run a guard, and wait until it passes the container's probes and the API server reaches it."""
+        process = Process(command, self.directory / "guard", environment)
+        self._cleanup.callback(process.kill)
+        container = self._pod_spec()["containers"][0]
+        ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+        probes = [container[f"{name}Probe"]["httpGet"] for name in ("startup", "liveness", "readiness")]
+
+        def answers() -> bool:
+            process.require_running()
+            for probe in probes:
+                url = f"http://{LOOPBACK}:{ports[probe['port']]}{probe['path']}"
+                try:
+                    assert urllib3.request("GET", url, retries=False, timeout=10).status == 200, process.stderr
+                except urllib3.exceptions.HTTPError as error:
+                    raise AssertionError(f"{error}\n{process.stderr}") from None
+            response = self.cluster.evict("default", "nobody", dry_run=True)
+            assert response.code == 404, response
+            return True
+
+        self.cluster.wait_for(answers, "the guard to answer")
+        return process
+
+    def check_guards_a_drain(self, guard: Process) -> None:
+        """Under the default policy, stock kubectl is held by a protected pod and finishes once that is let go."""
+        cluster = self.cluster
+        cluster.add_nodes("guarded")
+        pod = cluster.create(
+            objects.pod("precious", node="guarded", annotations={"drainguard.io/do-not-evict": "true"})
+        )
+        drain = cluster.drain("guarded")
+
+        def held() -> bool:
+            assert "denied the request: do-not-evict" in drain.stderr, drain.stdout + drain.stderr
+            return True
+
+        cluster.wait_for(held, "the drain to be held")
+        assert "deletionTimestamp" not in cluster.get(pod)["metadata"]
+        cluster.annotate(pod, {"drainguard.io/evict": "true"})
+        drained = drain.wait()
+        assert drained.returncode == 0, drained.stderr
+        assert cluster.find(pod) is None
+
+        def recorded() -> bool:
+            records = [json.loads(line) for line in guard.stdout.split("\n")[:-1]]
+            return {"hold", "allow"} <= {each.get("verdict") for each in records if each.get("pod") == "precious"}
+
+        cluster.wait_for(recorded, "both verdicts in the audit log")
+
+    def _pod_spec(self) -> Json:
+        spec: Json = self.cluster.get("Deployment", "drainguard", self.namespace)["spec"]["template"]["spec"]
+        return spec

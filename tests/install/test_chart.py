@@ -1,0 +1,187 @@
+import json
+import re
+import tomllib
+
+import pytest
+import yaml
+
+from sandbox import alerts
+from sandbox.chart import CHART, INSTALL_YAML, HelmError, helm, install_yaml, render
+from sandbox.tools import CHECKOUT
+from webhook.policy.default import DEFAULT_POLICY_TEXT
+from webhook.policy.schema import Policy
+
+DEFAULT_POLICY = yaml.safe_load(DEFAULT_POLICY_TEXT)
+SCHEMA = json.loads((CHART / "values.schema.json").read_text())
+RULES = yaml.safe_load(alerts.RULES.read_text())
+RULE = {"name": "pace", "rate": {"per": "Node", "max": 2_000_000, "window": "1m"}}
+DESCHEDULER = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": [{"name": "p"}]}
+EVERYTHING = yaml.safe_load((CHECKOUT / "tests/install/every-option.yaml").read_text())
+
+
+def rendered(*arguments, **options):
+    documents = filter(None, yaml.safe_load_all(render(*arguments, **options)))
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in documents}
+
+
+def policy_text(objects):
+    return objects["ConfigMap/drainguard-policy"]["data"]["policy.yaml"]
+
+
+def webhook(objects):
+    (only,) = objects["ValidatingWebhookConfiguration/drainguard"]["webhooks"]
+    return only
+
+
+def pod_spec(objects):
+    return objects["Deployment/drainguard"]["spec"]["template"]["spec"]
+
+
+def test_install_yaml_is_current():
+    assert INSTALL_YAML.read_text() == install_yaml(), "run `make manifests`"
+
+
+def test_the_chart_lints_and_has_the_package_s_version():
+    assert "0 chart(s) failed" in helm("lint", "--strict", str(CHART), values=EVERYTHING)
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["defaults", "every option"])
+def test_rendering_repeats_and_leaves_out_what_the_guard_owns(values):
+    text = render(values=values)
+    assert render(values=values) == text
+    assert "caBundle" not in text
+    assert not {"ConfigMap/drainguard-ledger", "Secret/drainguard-tls"} & rendered(values=values).keys()
+
+
+def test_the_chart_knows_the_product_s_default_policy_and_its_fields():
+    assert policy_text(rendered()) == DEFAULT_POLICY_TEXT, "update manifests/chart/files/default-policy.yaml"
+    fields = {field.alias for field in Policy.model_fields.values()}
+    assert set(SCHEMA["properties"]["policy"]["else"]["properties"]) == fields
+
+
+def test_the_registration_covers_evictions_only_and_spares_its_own_namespace():
+    hook = webhook(rendered("--set", "webhook.excludedNamespaces={ci}", namespace="2024"))
+    assert [(rule["operations"], rule["resources"]) for rule in hook["rules"]] == [(["CREATE"], ["pods/eviction"])]
+    assert (hook["sideEffects"], hook["timeoutSeconds"]) == ("NoneOnDryRun", 10)
+    assert "objectSelector" not in hook
+    assert hook["clientConfig"]["service"]["namespace"] == "2024"
+    assert hook["namespaceSelector"]["matchExpressions"][0]["values"] == ["2024", "ci"]
+
+
+@pytest.mark.parametrize(
+    ("given", "policy", "failure_policy"),
+    [
+        (None, DEFAULT_POLICY, "Fail"),
+        ("", DEFAULT_POLICY, "Fail"),
+        ({"mode": "Warn"}, DEFAULT_POLICY | {"mode": "Warn"}, "Ignore"),
+        ({"taints": {"mode": "Warn"}}, DEFAULT_POLICY | {"taints": {"mode": "Warn"}}, "Fail"),
+        ({"rules": [RULE]}, DEFAULT_POLICY | {"rules": [RULE]}, "Fail"),
+        ({"rules": [], "exemptLostNodes": False}, DEFAULT_POLICY | {"rules": [], "exemptLostNodes": False}, "Fail"),
+        ("mode: Warn\n", {"mode": "Warn"}, "Ignore"),
+        (DESCHEDULER, DESCHEDULER, "Fail"),
+        ({"profiles": []}, {"profiles": []}, "Fail"),
+    ],
+)
+def test_the_policy_value(given, policy, failure_policy):
+    objects = rendered(values={"policy": given})
+    assert yaml.safe_load(policy_text(objects)) == policy
+    assert webhook(objects)["failurePolicy"] == failure_policy
+
+
+@pytest.mark.parametrize("text", ["# mine\n\nmode: Warn", "  mode: Warn  \r\n", "---\n# {{ .Values }}\nmode: Warn\n\n"])
+def test_a_policy_file_arrives_line_for_line(tmp_path, text):
+    (tmp_path / "policy.yaml").write_text(text)
+    assert policy_text(rendered("--set-file", f"policy={tmp_path}/policy.yaml")).rstrip("\n") == text.rstrip("\n")
+
+
+def test_failure_policy_can_be_chosen():
+    assert webhook(rendered("--set", "policy.mode=Warn,webhook.failurePolicy=Fail"))["failurePolicy"] == "Fail"
+
+
+def test_a_new_policy_restarts_no_pod():
+    assert rendered("--set", "policy.mode=Warn")["Deployment/drainguard"] == rendered()["Deployment/drainguard"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("replicaCount=3", "replicaCount"),
+        ("replicas=-1", "/replicas"),
+        ("webhook.failurePolicy=fail", "/webhook/failurePolicy"),
+        ("policy.mode=warn", "/policy/mode"),
+        ("policy.mdoe=Warn", "mdoe"),
+        ("policy.taints.mode=Off", "/policy/taints/mode"),
+        ("policy=policy.yaml", "--set-file"),
+        ("tls.lifetime=soon", "/tls/lifetime"),
+        ("ports.webhook=443", "/ports/webhook"),
+        ("image.digest=abc", "/image/digest"),
+        ("audit.volume.claimName=audit", "/audit/volume"),
+    ],
+)
+def test_a_bad_value_is_named(setting, named):
+    with pytest.raises(HelmError, match=named):
+        render("--set", setting)
+
+
+def test_every_optional_part_renders_and_is_wired_up():
+    objects, plain = rendered(values=EVERYTHING), rendered()
+    assert plain.keys() - objects.keys() == {"PriorityClass/drainguard"}
+    assert objects.keys() - plain.keys() == {
+        *(f"{kind}/drainguard" for kind in ("Certificate", "NetworkPolicy", "PrometheusRule", "ServiceMonitor")),
+        *("Certificate/drainguard-ca", "Issuer/drainguard-ca", "Issuer/drainguard-self-signed"),
+    }
+    assert objects["PrometheusRule/drainguard"]["spec"] == RULES
+    certificate = objects["Certificate/drainguard"]["spec"]
+    assert certificate["dnsNames"] == ["drainguard.drainguard.svc", "guard.example"]
+    assert certificate["ipAddresses"] == ["::1"]
+
+    spec = pod_spec(objects)
+    (container,) = spec["containers"]
+    assert container["image"] == f"team/drainguard@{EVERYTHING['image']['digest']}"
+    volumes = {volume["name"]: volume for volume in spec["volumes"]}
+    assert volumes["tls"]["secret"]["secretName"] == certificate["secretName"]
+    mounts = {mount["mountPath"]: mount["name"] for mount in container["volumeMounts"]}
+    files = dict(re.findall(r"--([a-z-]+)=(/\S+)/", " ".join(container["args"])))
+    assert {flag: mounts[directory] for flag, directory in files.items()} == {
+        "policy": "policy",
+        "tls-cert": "tls",
+        "tls-key": "tls",
+        "client-ca": "client-ca",
+        "audit-log": "audit",
+    }
+
+
+def test_with_an_outside_issuer_the_guard_gets_no_right_to_secrets_or_the_registration():
+    objects = rendered("--set", "tls.certManager.enabled=true,tls.certManager.issuerRef.name=ours")
+    assert objects["Certificate/drainguard"]["spec"]["issuerRef"] == {"name": "ours"}
+    assert "Issuer/drainguard-ca" not in objects
+    rules = objects["ClusterRole/drainguard"]["rules"] + objects["Role/drainguard"]["rules"]
+    assert not {"secrets", "validatingwebhookconfigurations"} & {name for rule in rules for name in rule["resources"]}
+
+
+def test_on_the_host_network_an_upgrade_needs_no_spare_node():
+    objects = rendered("--set", "hostNetwork=true")
+    assert pod_spec(objects)["hostNetwork"] is True
+    assert objects["Deployment/drainguard"]["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
+
+
+def test_each_alert_has_a_runbook_entry_and_a_case():
+    rules = [rule for group in RULES["groups"] for rule in group["rules"]]
+    names = [rule["alert"] for rule in rules]
+    assert re.findall(r"^## (DrainGuard\w+)$", (CHECKOUT / "docs/runbook.md").read_text(), re.MULTILINE) == names
+    assert [rule["annotations"]["runbook"] for rule in rules] == [f"docs/runbook.md#{name.lower()}" for name in names]
+    assert set(re.findall(r'alertname="(\w+)"', alerts.CASES.read_text())) == set(names)
+
+
+def test_each_value_is_documented():
+    def paths(schema, prefix=""):
+        for name, value in schema["properties"].items():
+            if "required" in value:
+                yield from paths(value, f"{prefix}{name}.")
+            elif "unused" not in value.get("description", ""):
+                yield prefix + name
+
+    page = (CHECKOUT / "docs/install.md").read_text()
+    assert [path for path in paths(SCHEMA) if f"`{path}`" not in page] == []

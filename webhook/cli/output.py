@@ -1,0 +1,83 @@
+"""What commands print: lines, kubectl-like tables, JSON and CSV. All text given here is treated as foreign."""
+
+import csv
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from rich.cells import cell_len
+
+from webhook.cli.terminal import printable
+
+Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
+
+_CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_VERDICT_STYLES: dict[str, Style] = {"allow": "green", "hold": "yellow", "reject": "red"}
+_GAP = "   "
+_ABSENT = "-"
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Styled(NamedTuple):
+    """Text that is coloured on a terminal, and plain anywhere else."""
+
+    text: str
+    style: Style | None = None
+
+
+Cell = str | int | Styled | None
+
+
+def styled_verdict(verdict: str) -> Styled:
+    return Styled(verdict, _VERDICT_STYLES.get(verdict))
+
+
+def print_line(*parts: str | Styled) -> None:
+    """Print the parts as one line, with nothing between them."""
+    colour = _wants_colour()
+    print("".join(_painted(_safe(part), colour) for part in parts))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], indent: int = 0) -> None:
+    """Print aligned columns that are never cut or wrapped. An empty cell shows as `-`, so that awk can count."""
+    table = [[Styled(header.upper(), "bold") for header in headers]] if headers else []
+    table += [[_safe(_ABSENT if cell in (None, "") else cell) for cell in row] for row in rows]
+    widths = [max(cell_len(cell.text) for cell in column) for column in zip(*table, strict=True)]
+    colour = _wants_colour()
+    for *cells, last in table:
+        padded = (
+            _painted(cell, colour) + " " * (width - cell_len(cell.text)) + _GAP
+            for cell, width in zip(cells, widths, strict=False)
+        )
+        print(" " * indent + "".join(padded) + _painted(last, colour))
+
+
+def print_json(document: object) -> None:
+    """Print JSON in ASCII, which leaves nothing in it that a terminal would obey."""
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_csv(headers: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
+    """Print CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(headers)
+    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
+def _wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _safe(cell: Cell) -> Styled:
+    return Styled(printable(cell.text), cell.style) if isinstance(cell, Styled) else Styled(printable(str(cell)))
+
+
+def _painted(cell: Styled, colour: bool) -> str:
+    return f"\x1b[{_CODES[cell.style]}m{cell.text}\x1b[0m" if colour and cell.style else cell.text
+
+
+def _inert(text: str) -> str:
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -23,13 +23,30 @@ from webhook.model.objects import Node
 from webhook.model.selectors import LABEL_KEY, LABEL_VALUE, Labels, Requirement, Selector, parse_selector, selector_of
 from webhook.model.times import format_duration, parse_duration
 
+# As Kubernetes reads them.
+_SWITCH_WORDS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
+
 
 class Section(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, serialize_by_alias=True)
 
 
 def _read_duration(value: object) -> float:
-    return parse_duration(str(value))
+    # To the millisecond, which is how a duration is written out again.
+    return round(parse_duration(str(value)), 3)
+
+
+def read_integer(value: object) -> object:
+    """A policy's scalars arrive as the text that was written."""
+    if not isinstance(value, str) or not re.fullmatch(r"[-+]?[0-9]{1,18}", value):
+        return value
+    if re.match(r"[-+]?0[0-9]", value):
+        raise ValueError(f"{value} is octal to some YAML readers and decimal to others; drop the leading zero")
+    return int(value)
+
+
+def _read_switch(value: object) -> object:
+    return _SWITCH_WORDS.get(value.lower(), value) if isinstance(value, str) else value
 
 
 def _positive(seconds: float) -> float:
@@ -63,8 +80,9 @@ Duration = Annotated[
     WithJsonSchema({"type": "string", "pattern": r"^(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h|d))+)$"}),
 ]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
-Count = Annotated[int, Field(strict=True, ge=0)]
-Switch = Annotated[bool, Field(strict=True)]
+Integer = Annotated[int, Field(strict=True), BeforeValidator(read_integer)]
+Count = Annotated[int, Field(strict=True, ge=0), BeforeValidator(read_integer)]
+Switch = Annotated[bool, Field(strict=True), BeforeValidator(_read_switch)]
 Key = Annotated[str, AfterValidator(_label_key)]
 Value = Annotated[str, AfterValidator(_label_value)]
 TaintPattern = Annotated[str, Field(min_length=1), AfterValidator(_taint_pattern)]
@@ -110,7 +128,11 @@ def _from_string(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     requirements = parse_selector(value).requirements
-    return {"matchExpressions": [{"key": r.key, "operator": r.operator, "values": r.values} for r in requirements]}
+    return {
+        "matchExpressions": [
+            {"key": r.key, "operator": r.operator, **({"values": r.values} if r.values else {})} for r in requirements
+        ]
+    }
 
 
 AnySelector = Annotated[LabelSelector, BeforeValidator(_from_string, json_schema_input_type=LabelSelector | str)]

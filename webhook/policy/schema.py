@@ -1,6 +1,8 @@
 """The DrainGuardPolicy document."""
 
 import hashlib
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Annotated, Literal, Self
@@ -14,6 +16,7 @@ from webhook.policy.fields import (
     AnySelector,
     Count,
     Duration,
+    Integer,
     Key,
     Match,
     PositiveDuration,
@@ -22,8 +25,13 @@ from webhook.policy.fields import (
     Switch,
     TaintPattern,
     glob_matcher,
+    read_integer,
 )
 from webhook.policy.schedule import Schedule
+
+# The only keys that a file may set to null.
+NULLABLE_KEYS = ("includedTaints", "gracePeriodSeconds", "maxHold")
+_PERCENT = "^(100|[1-9]?[0-9])%$"
 
 Protection = Literal[
     "BarePods",
@@ -42,7 +50,7 @@ Protection = Literal[
 class PriorityThreshold(Section):
     """Protects pods of this priority or higher."""
 
-    value: Annotated[int, Field(strict=True)] | None = None
+    value: Integer | None = None
     name: str | None = Field(None, min_length=1, description="A PriorityClass.")
 
     @model_validator(mode="after")
@@ -84,9 +92,10 @@ class Rate(Section):
 
 
 def _count_or_percent(value: object) -> int | str:
+    value = read_integer(value)
     if type(value) is int and value >= 0:
         return value
-    if isinstance(value, str) and value.endswith("%") and value[:-1].isdecimal() and int(value[:-1]) <= 100:
+    if isinstance(value, str) and re.fullmatch(_PERCENT, value):
         return value
     raise ValueError(f"{value!r} is neither a count such as 1 nor a percentage such as 25%")
 
@@ -97,7 +106,7 @@ class Unavailable(Section):
     max: Annotated[
         int | str,
         PlainValidator(_count_or_percent),
-        WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 0}, {"type": "string", "pattern": "^[0-9]+%$"}]}),
+        WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 0}, {"type": "string", "pattern": _PERCENT}]}),
     ]
     settle: Duration = Field(0.0, description="How long a pod must have been Ready to count as available.")
     group_by_label: Key | None = Field(None, description="Workloads whose pods share this label's value count as one.")
@@ -199,8 +208,8 @@ class Policy(Section):
     @field_validator("rules")
     @classmethod
     def _names_are_unique(cls, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
-        names = [rule.name for rule in rules]
-        if repeated := next((name for name in names if names.count(name) > 1), None):
+        names = Counter(rule.name for rule in rules)
+        if repeated := next((name for name, count in names.items() if count > 1), None):
             raise ValueError(f"two rules are named {repeated!r}")
         return rules
 

@@ -1,0 +1,98 @@
+"""Finds the one policy in a file: plain, in a ConfigMap, among manifests, or in Helm values."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from webhook.model.errors import InputError
+from webhook.policy.documents import Located
+
+_HOLDS_POLICY = re.compile(
+    r"""\bkind["']?\s*:\s*["']?(DrainGuard|Descheduler)Policy|^\s*deschedulerPolicy:|\bdescheduler/v1alpha[12]\b""",
+    re.MULTILINE,
+)
+_TRUE = ("true", "t", "1", "yes", "on")
+
+
+@dataclass(frozen=True)
+class Found:
+    document: Located
+    form: Literal["drainguard", "descheduler", "descheduler values"]
+    # Where the file tells descheduler to evict nothing, which is a flag of its command and not part of its policy.
+    dry_run: Located | None = None
+
+
+def find_policy(documents: list[Located], source: str) -> Found:
+    if not documents:
+        raise InputError(f"{source}:1: the file is empty; `drainguard policy default` prints a policy to start from")
+    found = list(_in_stream(documents, in_config_map=False))
+    if len(found) > 1:
+        raise found[1].document.error(f"a second policy, after that at {found[0].document.position}; keep one")
+    if not found:
+        return _last_resort(documents)
+    if found[0].form == "descheduler":
+        return Found(found[0].document, "descheduler", next(_dry_run_flags(documents), None))
+    return found[0]
+
+
+def _in_stream(documents: list[Located], *, in_config_map: bool) -> Iterator[Found]:
+    found = [each for document in documents for each in _inside(document, in_config_map=in_config_map)]
+    if any(each.document is document for each in found for document in documents):
+        for document in documents:
+            if document.at("kind").value is None and not any(each.document is document for each in found):
+                raise document.error("this document has no kind; if it is part of the policy, remove the --- before it")
+    yield from found
+
+
+def _inside(place: Located, *, in_config_map: bool) -> Iterator[Found]:
+    kind, version = place.at("kind").value, place.at("apiVersion").value
+    group = version.partition("/")[0] if isinstance(version, str) else None
+    if kind == "DrainGuardPolicy" or (group == "drainguard.io" and kind != "DeschedulerPolicy"):
+        yield Found(place, "drainguard")
+    elif kind == "DeschedulerPolicy" or group == "descheduler":
+        yield Found(place, "descheduler")
+    elif kind == "ConfigMap":
+        for entry in () if in_config_map else place.at("data").children():
+            if isinstance(entry.value, str) and _HOLDS_POLICY.search(entry.value):
+                yield from _in_stream(entry.embedded(), in_config_map=True)
+    else:
+        for child in place.children():
+            if child.path[-1] == "deschedulerPolicy":
+                yield Found(child, "descheduler values", _dry_run_option(place.at("cmdOptions")))
+            elif isinstance(child.value, dict | list):
+                yield from _inside(child, in_config_map=in_config_map)
+
+
+def _dry_run_option(options: Located) -> Located | None:
+    # The chart renders an option without a value as a bare flag.
+    given = (option for option in options.children() if option.path[-1] == "dry-run")
+    return next((option for option in given if str(option.value or "true").lower() in _TRUE), None)
+
+
+def _dry_run_flags(documents: list[Located]) -> Iterator[Located]:
+    for container in (
+        place for document in documents for place in document.walk() if "containers" in place.path[-2:-1]
+    ):
+        words = [*container.at("command").children(), *container.at("args").children()]
+        if any("--policy-config-file" in str(word.value) for word in words):
+            yield from (word for word in words if re.search(r"--dry-run(=(true|t|1))?(\s|$)", str(word.value), re.I))
+
+
+def _last_resort(documents: list[Located]) -> Found:
+    """A lone mapping with no kind is taken for a policy, so that the schema says what it lacks."""
+    first = documents[0]
+    if len(documents) == 1 and isinstance(first.value, dict):
+        if first.value.keys() & {"profiles", "strategies"}:
+            return Found(first, "descheduler")
+        if first.value.keys() & {"rules", "taints", "mode", "exempt"} and "kind" not in first.value:
+            return Found(first, "drainguard")
+    for document in documents:
+        if (entry := document.at("data", "policy.yaml")).value is not None:
+            raise entry.error("holds no document of kind DrainGuardPolicy or DeschedulerPolicy")
+    kinds = dict.fromkeys(kind for document in documents if isinstance(kind := document.at("kind").value, str))
+    seen = f" (found: {', '.join(list(kinds)[:8])})" if kinds else ""
+    raise first.error(
+        f"no policy here{seen}; expected kind DrainGuardPolicy or DeschedulerPolicy, "
+        "plain or in a ConfigMap, or Helm values with deschedulerPolicy"
+    )

@@ -1,0 +1,51 @@
+"""From a file's bytes to a policy."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from webhook.policy.default import DEFAULT_POLICY_TEXT
+from webhook.policy.descheduler import translate
+from webhook.policy.documents import Located, read_located
+from webhook.policy.finding import find_policy
+from webhook.policy.schema import NULLABLE_KEYS, Policy
+from webhook.policy.validation import validate
+from webhook.policy.yaml_tree import Path
+
+# What a ConfigMap can hold.
+MAX_POLICY_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class LoadedPolicy:
+    policy: Policy
+    # What the import of a DeschedulerPolicy skipped or changed, for standard error.
+    notes: tuple[str, ...] = ()
+
+
+def load_policy(data: bytes, source: str) -> LoadedPolicy:
+    """Read a DrainGuardPolicy or a DeschedulerPolicy. `source` names the file in messages."""
+    found = find_policy(read_located(data, source, MAX_POLICY_BYTES), source)
+    if found.form == "drainguard":
+        return LoadedPolicy(validate(Policy, found.document, _keys_without_value(found.document)))
+    return LoadedPolicy(*translate(found))
+
+
+@cache
+def default_policy() -> Policy:
+    return load_policy(DEFAULT_POLICY_TEXT.encode(), "the default policy").policy
+
+
+def _keys_without_value(document: Located) -> dict[Path, str]:
+    """Null must not stand for the default: a `namespaces:` whose items slipped away would match every namespace."""
+    faults = {}
+    for place in document.walk():
+        key = place.path[-1]
+        if place.value is not None or (key in NULLABLE_KEYS and not place.blank):
+            continue
+        if place.path[-2:-1] == ("annotations",):
+            faults[place.path] = 'has no value; write "*" for any value, or "" for the empty one'
+        elif place.path[-2:-1] == ("matchLabels",):
+            faults[place.path] = 'has no value; write "" for the empty one'
+        else:
+            faults[place.path] = "has no value; indent what belongs under it, or remove it"
+    return faults

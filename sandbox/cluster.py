@@ -7,12 +7,12 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 import urllib3
 
 from sandbox.actions import Actions
 from sandbox.client import Json, Objects
+from sandbox.closing import Closing
 from sandbox.control_plane import ControlPlane
 from sandbox.etcd import Etcd
 from sandbox.processes import Process
@@ -39,7 +39,7 @@ _SYSTEM_KEYS = tuple(
 _SYSTEM_NAMESPACES = {"default", "kube-node-lease", "kube-public", "kube-system"}
 
 
-class Cluster(Actions):
+class Cluster(Closing, Actions):
     """Real etcd, API server, controller manager and scheduler on loopback, and an administrator's client of them.
 
     `webhook_client_certificate` makes the API server show webhooks a certificate signed by `ca_file`.
@@ -67,7 +67,7 @@ class Cluster(Actions):
             self.plane = plane = ControlPlane(cleanup, etcd_in_memory=etcd_in_memory)
             self.directory = plane.directory
             super().__init__(plane.url, plane.ca_file, plane.tokens)
-            cleanup.callback(super().close)
+            cleanup.callback(Actions.close, self)
             cleanup.callback(self._kill_commands)
             self._kubeconfigs = {
                 user: plane.write_kubeconfig(user, {"token": token}) for user, token in plane.tokens.items()
@@ -90,15 +90,6 @@ class Cluster(Actions):
             )
             self._initial_keys = plane.etcd.keys()
             self._cleanup = cleanup.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._cleanup.close()
 
     def start_api_server(self) -> None:
         def ready() -> bool:
@@ -170,6 +161,11 @@ class Cluster(Actions):
         self._kill_commands()
         if "api-server" not in self.plane.processes:
             self.start_api_server()
+        # Asking a webhook behind an ordinary Service would make the API server dial an address beyond loopback.
+        safe_to_ask = all(
+            service["spec"]["type"] == "ExternalName" or service["metadata"]["name"] == "kubernetes"
+            for service in self.list("Service")
+        )
         clean_rounds = 0
 
         def stays_clean() -> bool:
@@ -181,7 +177,8 @@ class Cluster(Actions):
             return clean_rounds == 3
 
         self._wait_until(stays_clean, "the cluster to stay empty")
-        self._wait_until(lambda: self.evict("default", "nobody", dry_run=True).code == 404, "webhooks to be forgotten")
+        if safe_to_ask:
+            self._wait_until(lambda: self.evict("default", "nobody", dry_run=True).code == 404, "webhooks to go")
         if self.plane.audit_log.exists():
             self.plane.audit_log.write_text("")
 

@@ -4,13 +4,13 @@ from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 import yaml
 
 from sandbox import objects
 from sandbox.balancer import Balancer
 from sandbox.client import Json, Objects
+from sandbox.closing import Closing
 from sandbox.cluster import Cluster
 from sandbox.proxy import FaultProxy
 from sandbox.replica import FROM_CHECKOUT, NAME, PROBE_POD, Policy, Replica, policy_text
@@ -42,11 +42,11 @@ def register(cluster: Cluster, port: int, *, ca_bundle: bytes | None = None, web
     cluster.apply(registration | {"webhooks": [changed]})
 
 
-class Guard:
+class Guard(Closing):
     """Running replicas that the API server is known to call; behind a balancer if there are several.
 
     Without a policy they use the built-in default. `ca_bundle` is for replicas given `--tls-cert`. With
-    `wait=False` they are started and no more.
+    `wait=False` they are started and no more. Closing leaves the registration, as an outage would.
     """
 
     def __init__(
@@ -82,16 +82,6 @@ class Guard:
             if wait:
                 self.wait_ready()
             self._cleanup = cleanup.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """End the replicas. The registration stays, as it would after an outage."""
-        self._cleanup.close()
 
     @property
     def replica(self) -> Replica:

@@ -10,13 +10,14 @@ from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import urllib3
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from sandbox.client import Json, Objects
+from sandbox.closing import Closing
 from sandbox.cluster import Cluster
 from sandbox.pki import trusting
 from sandbox.processes import Process
@@ -41,7 +42,7 @@ def policy_text(policy: Policy) -> str:
     return yaml.safe_dump(header | policy, sort_keys=False)
 
 
-class Replica:
+class Replica(Closing):
     """Not running until `start`. Its ports, files and logs stay the same through restarts.
 
     The ServiceAccount must exist: see `sandbox.guard.install_rights`. `args` come last, and so override ours.
@@ -86,15 +87,6 @@ class Replica:
             self.command = [*program, "serve", *(word for option in options.items() for word in option), *args]
             cleanup.callback(self.kill)
             self._cleanup = cleanup.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._cleanup.close()
 
     @property
     def process(self) -> Process:
@@ -192,19 +184,12 @@ class Replica:
             raise LookupError(f"{self.name} exports no metric named {name}")
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
-    def review(
-        self,
-        namespace: str,
-        pod: str,
-        *,
-        dry_run: bool = False,
-        uid: str | None = None,
-        user: str = "operator",
-        groups: Sequence[str] = ("system:authenticated",),
-        timeout: int = 10,
-    ) -> Json:
-        """Ask it directly about an eviction, which then does not happen. Returns the review's `response`."""
-        review = admission_review(namespace, pod, dry_run=dry_run, uid=uid, user=user, groups=groups)
+    def review(self, namespace: str, pod: str, *, timeout: int = 10, **options: Any) -> Json:
+        """Ask it directly about an eviction, which then does not happen. Returns the review's `response`.
+
+        The options are those of `admission_review`.
+        """
+        review = admission_review(namespace, pod, **options)
         answer = self.post(json.dumps(review).encode(), f"/validate?timeout={timeout}s")
         if answer.status != 200:
             raise RuntimeError(f"{self.name} answered a review with {answer.status}: {answer.data.decode()}")

@@ -107,7 +107,7 @@ def _stays_closed(schedule: Schedule, now: float) -> str | None:
         return None
     if stretch.end == math.inf:
         return "the schedule never opens"
-    return f"the schedule has no opening as far as was searched ({format_time(stretch.end)})"
+    return f"the schedule stays closed as far as it was searched, to {format_time(stretch.end)}"
 
 
 def _wedges_drains(rule: Rule) -> Iterator[str]:

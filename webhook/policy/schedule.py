@@ -69,21 +69,22 @@ class Window(Section):
         start, end = datetime.fromisoformat(self.from_), datetime.fromisoformat(self.until)
         if len(self.until) <= len("2030-12-24"):
             end += timedelta(days=1)
-        return start.replace(tzinfo=start.tzinfo or zone).timestamp(), end.replace(
-            tzinfo=end.tzinfo or zone
-        ).timestamp()
+        start, end = (moment.replace(tzinfo=moment.tzinfo or zone) for moment in (start, end))
+        return start.timestamp(), end.timestamp()
 
     def end_if_open(self, instant: float, zone: ZoneInfo) -> float | None:
         if self.cron is None or self.duration is None:
             start, end = self.dates(zone)
             return end if start <= instant < end else None
-        # Stepping back never yields the moment it starts from, so start just after it.
-        after = datetime.fromtimestamp(math.floor(instant) + 1, zone)
-        for opening in CronSim(self.cron, after, reverse=True):
-            if opening.timestamp() <= instant:
-                end = opening.timestamp() + self.duration
-                return end if instant < end else None
-        return None
+        # The latest opening is found by halving, since cronsim misses openings when it steps back over a clock change.
+        opening, bound = self.next_start(instant - self.duration, zone), instant
+        if opening > instant:
+            return None
+        while (later := self.next_start(opening, zone)) <= bound:
+            middle = (later + bound) / 2
+            beyond = self.next_start(middle, zone)
+            opening, bound = (beyond, bound) if beyond <= bound else (later, middle)
+        return opening + self.duration if instant < opening + self.duration else None
 
     def next_start(self, instant: float, zone: ZoneInfo) -> float:
         if self.cron is None:

@@ -13,7 +13,7 @@ class _Dumper(yaml.SafeDumper):
     """Also quotes what only Helm and kubectl would take for a boolean or a number, such as `y` and `1e3`."""
 
 
-_Dumper.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^([yYnN]|[0-9][0-9_.]*([eE][-+]?[0-9]+)?|0o[0-7]+)$"), None
 )
 

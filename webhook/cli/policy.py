@@ -1,0 +1,106 @@
+"""`drainguard policy`."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from webhook.cli.options import read_file
+from webhook.cli.terminal import complain, printable
+
+if TYPE_CHECKING:
+    from webhook.policy.schema import Policy
+
+app = typer.Typer(help="Check, translate and print policies. Needs no cluster.", no_args_is_help=True)
+
+_File = Annotated[
+    str, typer.Argument(metavar="FILE", help="A DrainGuardPolicy or a DeschedulerPolicy; - reads standard input.")
+]
+
+
+@app.command()
+def check(
+    file: _File, strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there are warnings.")] = False
+) -> None:
+    """Validate a policy, and warn of rules that cannot work.
+
+    Exits with 2 if the policy is invalid.
+
+    \b
+    Examples:
+      drainguard policy check policy.yaml
+      kubectl -n drainguard get configmap drainguard-policy -o yaml | drainguard policy check --strict -
+    """
+    policy, warnings = _load(file)
+    print(
+        f"valid: {_counted(len(policy.rules), 'rule')}, mode {policy.mode}, reconciler {policy.taints.mode}, "
+        f"{_counted(warnings, 'warning')} ({policy.digest})"
+    )
+    if strict and warnings:
+        raise typer.Exit(1)
+
+
+@app.command()
+def convert(file: _File) -> None:
+    """Translate a DeschedulerPolicy into a DrainGuardPolicy.
+
+    What is skipped or changes meaning goes to standard error. The policy may be inside a ConfigMap or Helm values.
+
+    \b
+    Examples:
+      drainguard policy convert descheduler-values.yaml > policy.yaml
+      kubectl -n kube-system get configmap descheduler -o yaml | drainguard policy convert -
+    """
+    from webhook.policy.writing import policy_yaml
+
+    print(policy_yaml(_load(file)[0]), end="")
+
+
+@app.command()
+def default() -> None:
+    """Print the policy that applies when none is given.
+
+    \b
+    Example:
+      drainguard policy default > policy.yaml
+    """
+    from webhook.policy.default import DEFAULT_POLICY_TEXT
+
+    print(DEFAULT_POLICY_TEXT, end="")
+
+
+@app.command()
+def schema() -> None:
+    """Print the policy's JSON Schema, for editors.
+
+    \b
+    Example:
+      drainguard policy schema > policy.schema.json
+    and, as the first line of the policy:
+      # yaml-language-server: $schema=policy.schema.json
+    """
+    from webhook.policy.writing import json_schema
+
+    print(json_schema(), end="")
+
+
+def _load(file: str) -> tuple["Policy", int]:
+    """The policy and its number of warnings, which go to standard error with the notes."""
+    from webhook.policy.lint import lint
+    from webhook.policy.loading import MAX_POLICY_BYTES, load_policy
+
+    if file == "-":
+        loaded = load_policy(sys.stdin.buffer.read(MAX_POLICY_BYTES + 1), "<stdin>")
+    else:
+        loaded = load_policy(read_file(Path(file), "policy", MAX_POLICY_BYTES), file)
+    warnings = lint(loaded.policy, time.time())
+    for label, lines in (("note", loaded.notes), ("warning", warnings)):
+        for line in lines:
+            complain(f"{label}: {printable(line)}")
+    return loaded.policy, len(warnings)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

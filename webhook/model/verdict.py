@@ -88,5 +88,5 @@ class Decision(Struct, frozen=True, gc=False):
     charge: Charge | None = None
     # Whether the answer stands whatever the ledger says, so that it need not wait for it.
     unconditional: bool = False
-    # The rules with `maxHold` that this refusal keeps a clock running for.
-    clocks: tuple[str, ...] = ()
+    # The hold clocks that this refusal keeps running, each with how long it outlives its last refusal.
+    clocks: Mapping[str, float] = {}

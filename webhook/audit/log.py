@@ -1,0 +1,136 @@
+"""The guard's audit log. Repeated refusals are folded, or a stuck drain would bury everything else."""
+
+import asyncio
+import itertools
+import logging
+import secrets
+import time
+from typing import Any
+
+import msgspec
+
+from webhook.audit.record import KIND, VERSION, ControlEvent, Outcome, PodFacts
+from webhook.audit.writer import LineWriter
+from webhook.model.times import format_time
+from webhook.model.verdict import Decision, Request
+
+log = logging.getLogger(__name__)
+
+_FOLD_INTERVAL = 30
+_FORGET_AFTER = 120.0
+_MOST_FOLDS = 50_000
+_encode = msgspec.json.Encoder().encode
+
+
+class _Fold(msgspec.Struct, gc=False):
+    """One caller's refusals of one pod since the last record of them."""
+
+    cause: object
+    last: float
+    first: float = 0.0
+    count: int = 0
+    latest: tuple[Request, Decision, str] | None = None
+
+
+class AuditLog:
+    def __init__(self, writer: LineWriter, cluster: str, replica: str) -> None:
+        self.writer = writer
+        self.records = 0
+        self._origin = {"cluster": cluster, "replica": replica}
+        self._token = secrets.token_hex(6)
+        self._decisions, self._controls = itertools.count(1), itertools.count(1)
+        self._folds: dict[tuple[str, str, bool], _Fold] = {}
+        self._drops_logged = self._drops_recorded = 0
+
+    @property
+    def folds(self) -> int:
+        return len(self._folds)
+
+    def decision(self, request: Request, decision: Decision, cause: object, policy: str, now: float) -> None:
+        """Refusals with an equal `cause` are repeats, though the numbers in their messages move on."""
+        key = (request.pod.uid if request.pod else f"{request.namespace}/{request.name}", request.user, request.dry_run)
+        fold = self._folds.get(key)
+        if fold is not None:
+            if decision.verdict != "allow" and fold.cause == (cause, policy):
+                fold.first, fold.last = fold.first if fold.count else now, now
+                fold.count += 1
+                fold.latest = request, decision, policy
+                return
+            self._write_fold(self._folds.pop(key))
+        self._write_decision(request, decision, policy, now, {"count": 1})
+        if decision.verdict != "allow" and len(self._folds) < _MOST_FOLDS:
+            self._folds[key] = _Fold((cause, policy), now)
+
+    def outcome(self, stable_id: str, outcome: Outcome, facts: PodFacts, now: float, **more: str) -> int:
+        """Returns the writer's number for the record."""
+        return self._write("outcome", f"{outcome}-{stable_id}", now, {**facts.as_json(), "outcome": outcome, **more})
+
+    def control(self, event: ControlEvent, stable_id: str | None = None, **fields: Any) -> None:
+        """What every replica notices needs a `stable_id`, so that a review counts it once."""
+        record_id = f"{event}-{stable_id or f'{self._token}-{next(self._controls)}'}"
+        self._write("control", record_id, time.time(), {"event": event, **fields})
+
+    async def run(self) -> None:
+        for second in itertools.count(1):
+            await asyncio.sleep(1)
+            self._report_drops()
+            if second % _FOLD_INTERVAL == 0:
+                await self.flush()
+
+    async def flush(self) -> None:
+        for index, key in enumerate(list(self._folds)):
+            if (fold := self._folds.get(key)) is not None:
+                self._write_fold(fold)
+                if time.time() - fold.last > _FORGET_AFTER:
+                    del self._folds[key]
+            if index % 200 == 199:
+                await asyncio.sleep(0.001)
+
+    def _write_fold(self, fold: _Fold) -> None:
+        if fold.latest is not None:
+            more = {"count": fold.count, "firstTime": format_time(fold.first, "microseconds")}
+            self._write_decision(*fold.latest, fold.last, more)
+            fold.count, fold.latest = 0, None
+
+    def _write_decision(
+        self, request: Request, decision: Decision, policy: str, now: float, more: dict[str, Any]
+    ) -> None:
+        pod = request.pod
+        fields = PodFacts(
+            request.namespace,
+            request.name,
+            pod.uid if pod else None,
+            pod.node or None if pod else None,
+            decision.workload,
+            request.user,
+            request.uid,
+            decision.departing,
+        ).as_json()
+        fields["verdict"] = decision.verdict
+        if decision.would_be is not None:
+            fields["wouldBe"] = decision.would_be
+        fields["reasons"] = [reason.as_json() for reason in decision.reasons]
+        fields |= {"liftedBy": decision.lifted_by, "dryRun": request.dry_run, "policy": policy, **more}
+        self._write("decision", f"{self._token}-{next(self._decisions)}", now, fields)
+
+    def _write(self, record_type: str, record_id: str, now: float, fields: dict[str, Any]) -> int:
+        head = {
+            "kind": KIND,
+            "v": VERSION,
+            "id": record_id,
+            "time": format_time(now, "microseconds"),
+            "type": record_type,
+        }
+        self.records += 1
+        return self.writer.write(_encode({**head, **self._origin, **fields}) + b"\n")
+
+    def _report_drops(self) -> None:
+        dropped = self.writer.dropped
+        if dropped > self._drops_logged:
+            cause = self.writer.failure or "its reader is not keeping up"
+            log.error("dropped %d audit records: %s", dropped - self._drops_logged, cause)
+            self._drops_logged = dropped
+        elif dropped > self._drops_recorded and self.writer.failure is None:
+            # Only once the drops have stopped, or this record would be among them.
+            self.control("recordsDropped", count=dropped - self._drops_recorded)
+            self._drops_recorded = dropped

@@ -1,0 +1,135 @@
+"""List, then watch, for ever; and know how old the result may be."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Mapping
+from contextlib import aclosing
+from typing import Protocol
+
+import msgspec
+
+from webhook.cluster.client import ApiError, Client
+
+log = logging.getLogger(__name__)
+
+# Objects handled between two turns of the event loop: a few milliseconds' worth.
+BATCH = 100
+_LONGEST_PAUSE = 3.0
+
+
+class Sink(Protocol):
+    def begin_listing(self) -> None: ...
+
+    def put(self, item: msgspec.Raw) -> None: ...
+
+    def delete(self, item: msgspec.Raw) -> None: ...
+
+    async def end_listing(self) -> None:
+        """Whatever was not put since `begin_listing` no longer exists."""
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    namespace: str = ""
+    name: str = ""
+
+
+class Header(msgspec.Struct):
+    """What any object or Status starts with."""
+
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    code: int = 0
+    message: str = ""
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+decode_header = msgspec.json.Decoder(Header).decode
+
+
+class Watch:
+    """Silence proves nothing, so each watch request is short: one that the server ends on time proves that we have
+    seen everything up to then, and one that it does not end shows that the connection is dead.
+    """
+
+    def __init__(
+        self, client: Client, path: str, sink: Sink, stale_after: float, params: Mapping[str, str] = {}
+    ) -> None:
+        self._client, self._path, self._sink, self._params = client, path, sink, params
+        self._stale_after = stale_after
+        self._span = max(1, int(stale_after / 3))
+        self._version = ""
+        self.listed = asyncio.Event()
+        # By the monotonic clock: the sink knows of every change made before this.
+        self.complete_as_of = -float("inf")
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.complete_as_of
+
+    @property
+    def fresh_until(self) -> float:
+        return self.complete_as_of + self._stale_after
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+                failures = 0
+            except (ApiError, msgspec.DecodeError) as error:
+                if not isinstance(error, ApiError) or error.status == 410:
+                    self._version = ""
+                if failures % 20 == 0:
+                    log.warning("watch of %s: %s", self._path, error)
+                await asyncio.sleep(min(0.05 * 2 ** min(failures, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1))
+                failures += 1
+
+    async def _list(self) -> None:
+        started, version = time.monotonic(), ""
+        self._sink.begin_listing()
+        async with aclosing(self._client.pages(self._path, self._params, max(self._stale_after, 10))) as pages:
+            async for page in pages:
+                version = page.metadata.resource_version
+                for index, item in enumerate(page.items or ()):
+                    if index % BATCH == 0:
+                        await asyncio.sleep(0)
+                    self._sink.put(item)
+        await self._sink.end_listing()
+        self._version, self.complete_as_of = version, started
+        self.listed.set()
+
+    async def _watch(self) -> None:
+        # After a long listing or a failure, get the next proof soon.
+        span = 1 if self.age > self._span else self._span
+        params = {"watch": "1", "resourceVersion": self._version, "allowWatchBookmarks": "true"}
+        params |= {**self._params, "timeoutSeconds": str(span)}
+        started, count = time.monotonic(), 0
+        async with aclosing(self._client.lines(self._path, params, span + max(2, self._span / 2))) as lines:
+            async for line in lines:
+                if line:
+                    self._handle(_decode_event(line))
+                if (count := count + 1) % BATCH == 0:
+                    await asyncio.sleep(0)
+        if time.monotonic() - started >= span * 0.95:
+            self.complete_as_of = started + span * 0.95
+        else:
+            await asyncio.sleep(0.1)
+
+    def _handle(self, event: _Event) -> None:
+        header = decode_header(event.object)
+        if event.type == "ERROR":
+            raise ApiError(header.code, header.message)
+        if event.type == "DELETED":
+            self._sink.delete(event.object)
+        elif event.type in ("ADDED", "MODIFIED"):
+            self._sink.put(event.object)
+        self._version = header.metadata.resource_version or self._version

@@ -1,0 +1,298 @@
+"""What has been admitted, and the changes that can be made to that.
+
+Every change may be applied twice without harm, because the fate of a write is not always known. A change replaces
+values inside a section and never alters them, which is what makes `copy` cheap.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Self, cast
+
+from webhook.ledger.format import (
+    LEDGER_KEY,
+    SECTIONS,
+    Document,
+    Drain,
+    Entry,
+    Freeze,
+    decode_document,
+    decode_freeze,
+    empty_document,
+)
+from webhook.model.verdict import Decision, Request
+
+# The API server gives up on a create request after this long, so no eviction can follow an older allow.
+REQUEST_LIFETIME = 34.0
+# A pod that is allowed again and again but stays (another webhook refuses it) keeps its slot this long,
+RENEWAL_LIMIT = 60.0
+# and then sits out for longer than any common evictor waits between retries.
+REST = 25.0
+# A drain ends when nobody has asked for this long, and loses its slots when no pod has left for this long.
+DRAIN_PATIENCE = 15 * 60.0
+# How often an ongoing refusal is noted again.
+NOTE_INTERVAL = 60.0
+
+_BUCKETS_PER_WINDOW = 60
+# Clocks that `maxHold` needs may use all of the first number; those that only inform `status`, the second.
+_MOST_CLOCKS, _MOST_STATUS_CLOCKS = 3000, 300
+
+
+def stamp(instant: float) -> float:
+    """A time as it is stored: to the millisecond, and never earlier than it was."""
+    return math.ceil(instant * 1000) / 1000
+
+
+def hold_key(rule: str, node: str, namespace: str, workload: str) -> str:
+    return f"{rule} {node} {namespace} {workload}"
+
+
+def split_hold_key(key: str) -> list[str]:
+    """Rule, node, namespace and workload."""
+    return [*key.split(" ", 3), "", "", ""][:4]
+
+
+def _mark(uid: str) -> str:
+    # The random last group of a UUID. A clash would only make a pod count as unavailable for a few seconds.
+    return uid[-12:]
+
+
+class Ledger:
+    def __init__(self, document: Document | None = None, freeze: Freeze | None = None) -> None:
+        self.document = document or empty_document()
+        self.freeze = freeze
+        self.entries = self.document["entries"]
+        self.drains = self.document["drains"]
+        self.holds = self.document["holds"]
+        self._gone: set[str] | None = None
+        self._pending: dict[str, set[str]] | None = None
+
+    @classmethod
+    def from_config_map(cls, data: Mapping[str, str]) -> Self:
+        return cls(decode_document(data.get(LEDGER_KEY, "")), decode_freeze(data))
+
+    def copy(self) -> "Ledger":
+        sections = {name: dict(self.document[name]) for name in SECTIONS}  # type: ignore[literal-required]
+        return Ledger(cast(Document, {**self.document, **sections}), self.freeze)
+
+    # Questions
+
+    def is_gone(self, uid: str) -> bool:
+        """Whether the pod was seen to go a moment ago, which a cache that is behind may not know."""
+        if self._gone is None:
+            self._gone = {mark for marks in self.document["gone"].values() for mark in marks}
+        return _mark(uid) in self._gone
+
+    def has(self, uid: str) -> bool:
+        return uid in self.entries or self.is_gone(uid)
+
+    def used(self, counter: str, window: float, now: float, apart_from: str = "") -> int:
+        """Evictions in the window. One that is not confirmed counts whatever its age, as it may still happen."""
+        pending = self._pending_by_counter().get(counter, ())
+        used, horizon = float(len(pending) - (apart_from in pending)), now - window
+        for bucket in self.document["counters"].get(counter, ()):
+            if bucket[0] > horizon:
+                used += bucket[1]
+        return int(used)
+
+    def frees_at(self, counter: str, window: float, now: float, slots: int) -> float:
+        """When this many evictions will have left the window."""
+        freed = 0.0
+        for latest, count, *_ in self.document["counters"].get(counter, ()):
+            if latest > now - window and (freed := freed + count) >= slots:
+                return latest + window
+        return now + window
+
+    def counters(self) -> set[str]:
+        return {*self.document["counters"], *self._pending_by_counter()}
+
+    def sits_out_until(self, uid: str, now: float) -> float | None:
+        entry = self.entries.get(uid)
+        if entry is not None and now - entry["first"] > RENEWAL_LIMIT:
+            return max(now, entry["at"] + REQUEST_LIFETIME) + REST
+        until = self.document["resting"].get(uid)
+        return until if until is not None and now < until else None
+
+    def drain_of(self, node: str, now: float) -> Drain | None:
+        drain = self.drains.get(node)
+        return drain if drain is not None and now - drain["asked"] < DRAIN_PATIENCE else None
+
+    def slot_holders(self, rule: str, now: float) -> dict[str, str]:
+        """The nodes that hold a slot of a `draining` rule, each with its zone."""
+        return {node: d["slots"][rule] for node, d in self.drains.items() if rule in d["slots"] and is_moving(d, now)}
+
+    def held_since(self, key: str, now: float) -> float | None:
+        clock = self.holds.get(key)
+        return clock[0] if clock is not None and now < clock[1] + clock[2] else None
+
+    def current_holds(self, now: float) -> Iterator[tuple[str, float]]:
+        """The holds that somebody is still running into, each with its start."""
+        return ((key, clock[0]) for key, clock in self.holds.items() if now - clock[1] < 2.5 * NOTE_INTERVAL)
+
+    def refusal_is_news(self, request: Request, decision: Decision, now: float) -> bool:
+        """Whether `note_refusal` would change anything."""
+        drain = self.drain_of(request.pod.node, now) if request.pod and decision.departing else None
+        return (drain is not None and now - drain["asked"] > NOTE_INTERVAL) or any(self._due(decision, now))
+
+    # Changes
+
+    def reserve(self, request: Request, decision: Decision, now: float) -> None:
+        """Enter an allowed eviction, or renew its entry."""
+        pod, charge, at = request.pod, decision.charge, stamp(now)
+        assert pod is not None
+        assert charge is not None
+        old = self.entries.get(pod.uid)
+        if self.is_gone(pod.uid) or (old is not None and old["at"] == at and old["request"] == request.uid):
+            return
+        entry: Entry = {
+            "namespace": pod.namespace,
+            "pod": pod.name,
+            "node": pod.node,
+            "workload": decision.workload or "",
+            "user": request.user,
+            "request": request.uid,
+            "departing": decision.departing,
+            "first": at,
+            "at": at,
+            "counters": dict(charge.counters),
+        }
+        if old is not None:
+            # `at` must change with every allow, also if this replica's clock is behind: others time its release.
+            at = max(at, round(old["at"] + 0.001, 3))
+            entry = {
+                **old,
+                **entry,
+                "first": old["first"],
+                "at": at,
+                "counters": {**old["counters"], **charge.counters},
+            }
+        self.entries[pod.uid] = entry
+        for counter in entry["counters"] if self._pending is not None else ():
+            self._pending_by_counter().setdefault(counter, set()).add(pod.uid)
+        if charge.drain_slots is not None:
+            self._advance_drain(pod.node, charge.drain_slots, at)
+
+    def confirm(self, uid: str, seen_at: float, remember_until: float) -> None:
+        """The pod has gone. It counts from when that was seen, so that no window of real deletions is overfull."""
+        entry = self._take(uid)
+        if entry is None:
+            return
+        seen_at = max(stamp(seen_at), entry["first"])
+        for counter, keep in entry["counters"].items():
+            self.document["counters"][counter] = _with_one_more(
+                self.document["counters"].get(counter, []), seen_at, keep
+            )
+        until = str(math.ceil(remember_until / 5) * 5)
+        self.document["gone"][until] = [*self.document["gone"].get(until, ()), _mark(uid)]
+        if self._gone is not None:
+            self._gone.add(_mark(uid))
+        drain = self.drains.get(entry["node"])
+        if drain is not None and is_moving(drain, seen_at):
+            self.drains[entry["node"]] = {**drain, "moved": max(drain["moved"], seen_at)}
+
+    def release(self, uid: str, last_allowed: float, now: float) -> None:
+        """The pod stayed, so its slots come back, unless it has been allowed again since."""
+        entry = self.entries.get(uid)
+        if entry is not None and entry["at"] == last_allowed:
+            self._take(uid)
+            if entry["at"] - entry["first"] > RENEWAL_LIMIT / 2:
+                self.document["resting"][uid] = stamp(now + REST)
+
+    def withdraw(self, uid: str, request_uid: str) -> None:
+        """Take back an entry whose request was never told "allow", unless another request shares it."""
+        entry = self.entries.get(uid)
+        if entry is not None and entry["request"] == request_uid and entry["first"] == entry["at"]:
+            self._take(uid)
+
+    def note_refusal(self, request: Request, decision: Decision, now: float) -> None:
+        """Keep the node's drain alive, and the clocks of the rules that refused."""
+        for key in list(self._due(decision, now)):
+            self.holds[key] = [self.held_since(key, now) or stamp(now), math.ceil(now), decision.clocks[key]]
+        if request.pod and (drain := self.drain_of(request.pod.node, now)) and decision.departing:
+            self.drains[request.pod.node] = {**drain, "asked": max(drain["asked"], stamp(now))}
+
+    def end_drain(self, node: str, last_asked: float) -> None:
+        if node in self.drains and self.drains[node]["asked"] == last_asked:
+            del self.drains[node]
+
+    def stop_clock(self, key: str) -> None:
+        self.holds.pop(key, None)
+
+    def expire(self, now: float) -> None:
+        """Drop what no longer counts. No answer changes by it, so it need not be punctual."""
+        counters, gone, resting = self.document["counters"], self.document["gone"], self.document["resting"]
+        for counter, buckets in list(counters.items()):
+            if not buckets or buckets[0][0] + buckets[0][2] <= now:
+                if kept := [bucket for bucket in buckets if bucket[0] + bucket[2] > now]:
+                    counters[counter] = kept
+                else:
+                    del counters[counter]
+        for until in [until for until in gone if int(until) <= now]:
+            del gone[until]
+            self._gone = None
+        for uid in [uid for uid, end in resting.items() if end <= now]:
+            del resting[uid]
+        for key in [key for key, clock in self.holds.items() if clock[1] + clock[2] <= now]:
+            del self.holds[key]
+
+    def absorb(self, other: "Ledger") -> None:
+        """Add what another copy knows, to the safe side. For when the stored ledger was lost and made again."""
+        mine, theirs = self.document, other.document
+        for until, marks in theirs["gone"].items():
+            mine["gone"][until] = sorted({*mine["gone"].get(until, ()), *marks})
+        for counter, buckets in theirs["counters"].items():
+            merged: dict[tuple[float, int], list[float]] = {}
+            for bucket in sorted([*mine["counters"].get(counter, ()), *buckets]):
+                seen = merged.get(_slot(bucket), bucket)
+                merged[_slot(bucket)] = [bucket[0], max(bucket[1], seen[1]), *bucket[2:]]
+            mine["counters"][counter] = sorted(merged.values())
+        self._gone = self._pending = None
+        self.entries.update({uid: entry for uid, entry in other.entries.items() if not self.has(uid)})
+        self.drains.update({node: drain for node, drain in other.drains.items() if node not in self.drains})
+        self.holds.update({key: clock for key, clock in other.holds.items() if key not in self.holds})
+
+    def _due(self, decision: Decision, now: float) -> Iterator[str]:
+        for key, keep in decision.clocks.items():
+            clock = self.holds.get(key)
+            if clock is None:
+                if len(self.holds) < (_MOST_CLOCKS if keep > DRAIN_PATIENCE else _MOST_STATUS_CLOCKS):
+                    yield key
+            elif now - clock[1] > NOTE_INTERVAL:
+                yield key
+
+    def _advance_drain(self, node: str, slots: Mapping[str, str], at: float) -> None:
+        drain = self.drain_of(node, at) or {"started": at, "asked": at, "moved": at, "slots": {}}
+        if not is_moving(drain, at):
+            drain = {**drain, "moved": at, "slots": {}}
+        self.drains[node] = {**drain, "asked": max(drain["asked"], at), "slots": {**drain["slots"], **slots}}
+
+    def _take(self, uid: str) -> Entry | None:
+        self._pending = None
+        return self.entries.pop(uid, None)
+
+    def _pending_by_counter(self) -> dict[str, set[str]]:
+        if self._pending is None:
+            self._pending = {}
+            for uid, entry in self.entries.items():
+                for counter in entry["counters"]:
+                    self._pending.setdefault(counter, set()).add(uid)
+        return self._pending
+
+
+def is_moving(drain: Drain, now: float) -> bool:
+    return now - drain["moved"] < DRAIN_PATIENCE
+
+
+def _slot(bucket: list[float]) -> tuple[float, int]:
+    return bucket[2], int(bucket[0] * _BUCKETS_PER_WINDOW / max(bucket[2], 0.001))
+
+
+def _with_one_more(buckets: list[list[float]], at: float, keep: float) -> list[list[float]]:
+    """Evictions close in time share a bucket, and leave the window with the latest of them."""
+    new = [at, 1, keep]
+    for index in range(len(buckets) - 1, -1, -1):
+        bucket = buckets[index]
+        if _slot(bucket) == _slot(new):
+            return sorted([*buckets[:index], [max(at, bucket[0]), bucket[1] + 1, *bucket[2:]], *buckets[index + 1 :]])
+        if bucket[0] < at:
+            break
+    return sorted([*buckets, new])

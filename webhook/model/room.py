@@ -1,0 +1,66 @@
+"""How much room each node has left, ranked so that a pod that fits nowhere is refused without visiting every node."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator, Mapping
+
+from webhook.model.objects import Node, Pod, Resources
+
+# Beyond this many changed nodes, sorting again is quicker than moving each one.
+_MOST_MOVES = 200
+
+
+class Room:
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        self._nodes = nodes
+        self._used: dict[str, dict[str, int]] = {}
+        # By resource, made when first asked for: (free, node) in order, and each node's value in that list.
+        self._rankings: dict[str, tuple[list[tuple[int, str]], dict[str, int]]] = {}
+        self._changed: set[str] = set()
+
+    def count(self, pod: Pod, sign: int) -> None:
+        """Add a pod's requests to its node's, or with a sign of -1 take them off."""
+        if not pod.node or pod.finished:
+            return
+        used = self._used.setdefault(pod.node, {})
+        for resource, amount in pod.placement.requests.items():
+            used[resource] = used.get(resource, 0) + sign * amount
+        if not used["pods"]:
+            del self._used[pod.node]
+        self.touch(pod.node)
+
+    def touch(self, node: str) -> None:
+        if self._rankings:
+            self._changed.add(node)
+            if len(self._changed) > _MOST_MOVES:
+                self._rankings.clear()
+                self._changed.clear()
+
+    def free(self, node: Node, resource: str) -> int:
+        used = self._used.get(node.name)
+        return node.allocatable.get(resource, 0) - (used.get(resource, 0) if used else 0)
+
+    def candidates(self, requests: Resources) -> tuple[str, Iterator[Node]]:
+        """The scarcest of the requested resources, and the nodes that have enough of it, emptiest first."""
+        self._rerank()
+        first, scarcest = max(
+            ((bisect_left(self._ranking(resource), (amount, "")), resource) for resource, amount in requests.items()),
+            key=lambda pair: pair[0],
+        )
+        ranking = self._ranking(scarcest)
+        return scarcest, (self._nodes[ranking[index][1]] for index in range(len(ranking) - 1, first - 1, -1))
+
+    def _ranking(self, resource: str) -> list[tuple[int, str]]:
+        if resource not in self._rankings:
+            listed = {name: self.free(node, resource) for name, node in self._nodes.items()}
+            self._rankings[resource] = (sorted(zip(listed.values(), listed, strict=True)), listed)
+        return self._rankings[resource][0]
+
+    def _rerank(self) -> None:
+        for resource, (ranking, listed) in self._rankings.items():
+            for name in self._changed:
+                if name in listed:
+                    del ranking[bisect_left(ranking, (listed.pop(name), name))]
+                if (node := self._nodes.get(name)) is not None:
+                    listed[name] = self.free(node, resource)
+                    insort(ranking, (listed[name], name))
+        self._changed.clear()

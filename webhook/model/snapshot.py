@@ -1,0 +1,111 @@
+"""The cluster as a decision sees it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from webhook.model.budget_index import BudgetIndex
+from webhook.model.kinds import CONTROLLER_KINDS
+from webhook.model.objects import Budget, Claim, Controller, Namespace, Node, Pod, PriorityClass, View, Volume
+from webhook.model.pod_index import PodIndex
+from webhook.model.room import Room
+from webhook.model.selectors import Labels
+from webhook.model.workloads import Workloads
+
+_KIND_OF = {
+    Pod: "Pod",
+    Node: "Node",
+    Budget: "PodDisruptionBudget",
+    Namespace: "Namespace",
+    Claim: "PersistentVolumeClaim",
+    Volume: "PersistentVolume",
+    PriorityClass: "PriorityClass",
+}
+
+
+def identity(view: View) -> tuple[str, str, str]:
+    """Kind, namespace ("" if it has none) and name."""
+    kind = view.kind if isinstance(view, Controller) else _KIND_OF[type(view)]
+    return kind, getattr(view, "namespace", ""), view.name
+
+
+class Snapshot:
+    """Rules only read it. Whoever fills it does so between decisions, never during one."""
+
+    def __init__(self, views: Iterable[View] = ()) -> None:
+        self.pods = PodIndex()
+        self.budgets = BudgetIndex()
+        self.workloads = Workloads()
+        self.nodes: dict[str, Node] = {}
+        self.namespaces: dict[str, Namespace] = {}
+        self.claims: dict[tuple[str, str], Claim] = {}
+        self.volumes: dict[str, Volume] = {}
+        self.priority_classes: dict[str, PriorityClass] = {}
+        self.room = Room(self.nodes)
+        self._tables: dict[str, dict[Any, Any]] = {
+            "Node": self.nodes,
+            "Namespace": self.namespaces,
+            "PersistentVolumeClaim": self.claims,
+            "PersistentVolume": self.volumes,
+            "PriorityClass": self.priority_classes,
+        }
+        for view in views:
+            self.put(view)
+
+    def namespace_labels(self, name: str) -> Labels:
+        namespace = self.namespaces.get(name)
+        # The API server gives every namespace this label, so it holds for one that we have not seen yet.
+        return namespace.labels if namespace else {"kubernetes.io/metadata.name": name}
+
+    def get(self, kind: str, namespace: str, name: str) -> View | None:
+        if kind == "Pod":
+            return self.pods.get(namespace, name)
+        if kind == "PodDisruptionBudget":
+            return self.budgets.get(namespace, name)
+        if kind in CONTROLLER_KINDS:
+            return self.workloads.get(kind, namespace, name)
+        return self._tables[kind].get(_table_key(kind, namespace, name))
+
+    def of_kind(self, kind: str) -> Iterator[View]:
+        if kind == "Pod":
+            return iter(self.pods)
+        if kind == "PodDisruptionBudget":
+            return iter(self.budgets)
+        if kind in CONTROLLER_KINDS:
+            return self.workloads.of_kind(kind)
+        return iter(self._tables[kind].values())
+
+    def put(self, view: View) -> View | None:
+        """Add or update an object, and return what stood under its name."""
+        kind, namespace, name = identity(view)
+        old = self.get(kind, namespace, name)
+        if old != view:
+            self._replace(kind, namespace, name, old, view)
+        return old
+
+    def remove(self, kind: str, namespace: str, name: str) -> View | None:
+        old = self.get(kind, namespace, name)
+        if old is not None:
+            self._replace(kind, namespace, name, old, None)
+        return old
+
+    def _replace(self, kind: str, namespace: str, name: str, old: Any, new: Any) -> None:
+        if kind == "Pod":
+            self.pods.replace(old, new)
+            if old is not None:
+                self.room.count(old, -1)
+            if new is not None:
+                self.room.count(new, 1)
+        elif kind == "PodDisruptionBudget":
+            self.budgets.replace(old, new)
+        elif kind in CONTROLLER_KINDS:
+            self.workloads.replace(old, new)
+        elif new is None:
+            del self._tables[kind][_table_key(kind, namespace, name)]
+        else:
+            self._tables[kind][_table_key(kind, namespace, name)] = new
+        if kind == "Node":
+            self.room.touch(name)
+
+
+def _table_key(kind: str, namespace: str, name: str) -> str | tuple[str, str]:
+    return (namespace, name) if kind == "PersistentVolumeClaim" else name

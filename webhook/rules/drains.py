@@ -1,0 +1,36 @@
+"""When a drain is over, and when a hold's clock has nothing left to time."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from webhook.ledger.format import Drain
+from webhook.ledger.ledger import DRAIN_PATIENCE, split_hold_key
+from webhook.model.objects import Node, Pod
+from webhook.model.snapshot import Snapshot
+from webhook.policy.schema import Policy
+
+Ending = Literal["emptied", "backInService", "nodeGone", "idle"]
+
+
+def pods_left(pods: Iterable[Pod]) -> list[Pod]:
+    """The pods that a drain has yet to see off. One that is still terminating is among them."""
+    return [pod for pod in pods if pod.taken_by_drain and not pod.finished]
+
+
+def ending(drain: Drain, node: Node | None, pods: Iterable[Pod], policy: Policy, now: float) -> Ending | None:
+    if node is None:
+        return "nodeGone"
+    if not pods_left(pods):
+        return "emptied"
+    if not policy.is_departing(node):
+        return "backInService"
+    return "idle" if now - drain["asked"] >= DRAIN_PATIENCE else None
+
+
+def clock_is_spent(key: str, snapshot: Snapshot) -> bool:
+    """Whether the clock's workload has left its node. Its next pod there starts afresh."""
+    _, node, namespace, workload = split_hold_key(key)
+    return not any(
+        pod.namespace == namespace and not pod.terminating and snapshot.workloads.above(pod)[0] == workload
+        for pod in snapshot.pods.on_node(node)
+    )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli import policy, serve
+from webhook.cli import audit, policy, serve
 from webhook.cli.terminal import complain
 from webhook.model.errors import InputError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(serve.serve)
+app.command()(audit.audit)
 app.add_typer(policy.app, name="policy")
 
 

@@ -1,0 +1,1 @@
+"""From log files to typed entries, each once, with an account of whatever was skipped."""

@@ -1,0 +1,56 @@
+"""The lines of a log file, plain or gzipped."""
+
+import codecs
+import gzip
+import io
+import json
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from webhook.model.errors import InputError
+
+STANDARD_INPUT = "-"
+# An API server that audits whole responses writes lines of several megabytes.
+LONGEST_LINE = 16 * 2**20
+_CHUNK = 2**18
+_GZIP_FIRST_BYTE = b"\x1f"
+
+
+def title(path: str) -> str:
+    return "standard input" if path == STANDARD_INPUT else path
+
+
+def line_batches(path: str) -> Iterator[list[str]]:
+    """Raises EOFError, after all the lines that are there, if a gzip file is cut short."""
+    try:
+        with ExitStack() as files:
+            raw = files.enter_context(_open(path))
+            gzipped = raw.peek(1).startswith(_GZIP_FIRST_BYTE)
+            yield from _split(files.enter_context(gzip.GzipFile(fileobj=raw)) if gzipped else raw, title(path))
+    except (OSError, zlib.error) as error:
+        raise InputError(f"cannot read {title(path)}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _open(path: str) -> io.BufferedReader:
+    return open(sys.stdin.fileno(), "rb", closefd=False) if path == STANDARD_INPUT else Path(path).open("rb")
+
+
+def _split(stream: io.BufferedIOBase, name: str) -> Iterator[list[str]]:
+    chunk = stream.read(4)
+    characters = codecs.getincrementaldecoder(json.detect_encoding(chunk))("replace")
+    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+    unfinished, count = "", 0
+    while chunk:
+        lines = decoder.decode(chunk).split("\n")
+        lines[0] = unfinished + lines[0]
+        if len(lines[0]) > LONGEST_LINE:
+            raise InputError(f"{name}:{count + 1}: this line is longer than the limit of {LONGEST_LINE >> 20} MiB")
+        unfinished = lines.pop()
+        count += len(lines)
+        yield lines
+        chunk = stream.read1(_CHUNK)
+    if last := unfinished + decoder.decode(b"", final=True):
+        yield [last]

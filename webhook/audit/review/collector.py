@@ -1,0 +1,153 @@
+"""The one pass over the logs. What it keeps grows with the pods and drains, not with the requests."""
+
+from math import inf
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from webhook.audit.reading.entries import ApiEvent, Lift, Reason, Record
+from webhook.audit.record import VERSION
+from webhook.audit.review.runs import Effect, Mark, MarkKey, Run, run_at
+from webhook.model.verdict import RECONCILER
+
+# The caller, whether the node was departing, and whether the requests were dry runs.
+RunKey = tuple[str | None, bool, bool]
+_KUBELETS = "system:node:"
+_CREATED = 201
+
+
+class Fate(NamedTuple):
+    """An outcome record, or the API server's word that an eviction went through."""
+
+    time: float
+    outcome: str
+    user: str | None
+    departing: bool
+    how: str | None = None
+
+
+class Removal(NamedTuple):
+    """In the API server's log, an eviction that the guard did not judge, or a deletion."""
+
+    time: float
+    user: str
+    how: str
+
+
+class PodHistory(Struct, gc=False):
+    namespace: str
+    name: str
+    uid: str | None = None
+    cluster: str = ""
+    node: str | None = None
+    workload: str | None = None
+    runs: dict[RunKey, list[Run]] = {}
+    api_runs: dict[RunKey, list[Run]] = {}
+    fates: list[Fate] = []
+    api_eviction: Fate | None = None
+
+
+class Collector:
+    def __init__(self, since: float, until: float, guard_user: str) -> None:
+        """`guard_user` is the name under which the API server knows the reconciler."""
+        self.since, self.until = since, until
+        self._guard_user = guard_user
+        self.pods: dict[str | tuple[str, str], PodHistory] = {}
+        self.removals: dict[tuple[str, str], list[Removal]] = {}
+        self.controls: list[Record] = []
+        # Eviction requests that failed without a verdict of ours, by HTTP status.
+        self.failures: dict[int, int] = {}
+        # The time that the logs cover, whatever the window.
+        self.first, self.last = inf, -inf
+
+    def add(self, entry: Record | ApiEvent) -> None:
+        time = (entry.time if isinstance(entry, Record) else entry.stage_timestamp).timestamp()
+        if time > self.last:
+            self.last = time
+        if time < self.first:
+            self.first = time
+        if isinstance(entry, ApiEvent):
+            self._add_event(entry, time)
+        elif entry.type == "decision":
+            first = min(entry.first_time.timestamp(), time) if entry.first_time else time
+            if time >= self.since and first <= self.until:
+                self._add_decision(entry, first, time, self._pod(entry).runs)
+        elif entry.type == "outcome":
+            # Kept whatever the window, since one outcome can overrule another.
+            self._pod(entry).fates.append(Fate(time, entry.outcome or "", entry.user, entry.departing, entry.how))
+        else:
+            self.controls.append(entry)
+
+    def _pod(self, record: Record) -> PodHistory:
+        key = record.pod_uid or (record.namespace or "", record.pod or "")
+        pod = self.pods.get(key)
+        if pod is None:
+            pod = self.pods[key] = PodHistory(record.namespace or "", record.pod or "", record.pod_uid)
+        if not (pod.node and pod.workload and pod.cluster):
+            pod.node = pod.node or record.node
+            pod.workload = pod.workload or record.workload
+            pod.cluster = pod.cluster or record.cluster
+        return pod
+
+    def _add_decision(self, record: Record, first: float, last: float, runs: dict[RunKey, list[Run]]) -> None:
+        if first < self.first:
+            self.first = first
+        run = run_at(runs.setdefault((record.user, record.departing, record.dry_run), []), first, last)
+        run.count(record.verdict or "", record.would_be, first, last, record.count)
+        refusal: Effect = "refused"
+        if record.verdict == "allow":
+            refusal = "wouldRefuse" if record.would_be in ("hold", "reject") else "warned"
+        # One rule can give several reasons for one request.
+        counted: set[MarkKey] = set()
+        for reason in record.reasons:
+            key: MarkKey = ("warned" if reason.action == "Warn" else refusal, reason.rule, "")
+            if key not in counted:
+                counted.add(key)
+                run.mark(key, Mark(first, last, record.count, reason.check, reason.message, reason.remedy))
+        for lift in record.lifted_by:
+            key = ("lifted", lift.rule, lift.way)
+            if key not in counted:
+                counted.add(key)
+                run.mark(key, Mark(first, last, record.count, lift.check, lift.message, ""))
+
+    def _add_event(self, event: ApiEvent, time: float) -> None:
+        target, code = event.object_ref, event.response_status.code
+        user = RECONCILER if event.caller == self._guard_user else event.caller
+        in_window = self.since <= time <= self.until
+        if event.annotations.verdict:
+            if in_window:
+                record = _as_record(event, user)
+                pod = self._pod(record)
+                self._add_decision(record, time, time, pod.api_runs)
+                earliest = pod.api_eviction is None or time < pod.api_eviction.time
+                if code == _CREATED and not record.dry_run and earliest:
+                    pod.api_eviction = Fate(time, "evicted", user, record.departing)
+        elif code >= 300:
+            if event.verb == "create" and in_window:
+                self.failures[code] = self.failures.get(code, 0) + 1
+        # A kubelet only finishes a deletion that someone else began.
+        elif not event.dry_run and not user.startswith(_KUBELETS):
+            how = "evicted" if event.verb == "create" else "deleted"
+            self.removals.setdefault((target.namespace, target.name), []).append(Removal(time, user, how))
+
+
+def _as_record(event: ApiEvent, user: str) -> Record:
+    notes = event.annotations
+    return Record(
+        v=VERSION,
+        id=event.audit_id,
+        time=event.stage_timestamp,
+        type="decision",
+        namespace=event.object_ref.namespace,
+        pod=event.object_ref.name,
+        pod_uid=notes.pod_uid,
+        node=notes.node,
+        workload=notes.workload,
+        user=user,
+        departing=notes.departing == "true",
+        verdict=notes.verdict,
+        would_be=notes.would_be,
+        reasons=tuple(Reason(rule, "Hold") for rule in notes.rules.split(",") if rule),
+        lifted_by=tuple(Lift(way) for way in notes.lifted_by.split(",") if way),
+        dry_run=event.dry_run,
+    )

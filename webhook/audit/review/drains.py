@@ -1,0 +1,127 @@
+"""Groups the attempts on departing nodes into drains."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from webhook.audit.reading.entries import Record
+from webhook.audit.review.attempts import Attempt, Span, covered
+from webhook.audit.review.runs import IDLE, SKEW, Mark
+
+_STAYED = ("held", "rejected", "abandoned")
+
+
+class Hold(NamedTuple):
+    """What one rule did to a drain."""
+
+    rule: str
+    seconds: float
+    pods: int
+    requests: int
+    latest: Mark
+
+
+class Drain(Struct):
+    cluster: str
+    node: str
+    start: float
+    end: float
+    attempts: list[Attempt] = []
+    # As in the drainEnded record. None: the log does not say.
+    ending: str | None = None
+
+    @property
+    def callers(self) -> list[str]:
+        return list(dict.fromkeys(attempt.user for attempt in self.attempts if attempt.user))
+
+    @property
+    def left(self) -> list[Attempt]:
+        """The last attempt on each pod that the drain asked for and did not get."""
+        gone = {id(attempt.pod) for attempt in self.attempts if attempt.gone}
+        last = {id(attempt.pod): attempt for attempt in sorted(self.attempts, key=lambda attempt: attempt.end)}
+        return [attempt for pod, attempt in last.items() if pod not in gone and attempt.result in _STAYED]
+
+    @property
+    def stuck(self) -> bool:
+        return self.ending not in ("emptied", "nodeGone") and bool(self.left)
+
+    @property
+    def held_seconds(self) -> float:
+        return covered(attempt.hold for attempt in self.attempts)
+
+    @property
+    def holds(self) -> list[Hold]:
+        """The longest first."""
+        by_rule: dict[str, list[tuple[Attempt, Mark]]] = defaultdict(list)
+        for attempt in self.attempts:
+            for rule, _, mark in attempt.marks("refused"):
+                by_rule[rule].append((attempt, mark))
+        holds = (
+            Hold(
+                rule,
+                covered(attempt.hold_by(mark) for attempt, mark in marked),
+                count_pods(attempt for attempt, _ in marked),
+                sum(mark.requests for _, mark in marked),
+                max((mark for _, mark in marked), key=lambda mark: mark.last),
+            )
+            for rule, marked in by_rule.items()
+        )
+        return sorted(holds, key=lambda hold: (-hold.seconds, hold.rule))
+
+
+def count_pods(attempts: Iterable[Attempt]) -> int:
+    return len({id(attempt.pod) for attempt in attempts})
+
+
+def in_a_drain(attempt: Attempt) -> bool:
+    return attempt.departing and not attempt.dry_run and bool(attempt.pod.node)
+
+
+def find_drains(attempts: list[Attempt], controls: list[Record], window: Span, log_end: float) -> list[Drain]:
+    """The drains, oldest first. `attempts` must be so too."""
+    asked: dict[tuple[str, str], list[Attempt]] = defaultdict(list)
+    for attempt in filter(in_a_drain, attempts):
+        asked[attempt.pod.cluster, attempt.pod.node or ""].append(attempt)
+    recorded: dict[tuple[str, str], list[Drain]] = defaultdict(list)
+    for record in controls:
+        if record.event == "drainEnded" and record.node and record.started:
+            start, end = record.started.timestamp(), record.time.timestamp()
+            if window[0] <= end <= window[1]:
+                ended = Drain(record.cluster, record.node, min(start, end), end, ending=record.ending)
+                recorded[record.cluster, record.node].append(ended)
+    drains = [
+        drain for place in asked.keys() | recorded.keys() for drain in _on_node(place, asked[place], recorded[place])
+    ]
+    for drain in drains:
+        if drain.ending == "idle" and drain.attempts:
+            drain.end = max(attempt.end for attempt in drain.attempts)
+        elif drain.ending is None and drain.end + IDLE < min(log_end, window[1]) and drain.left:
+            drain.ending = "idle"
+    return sorted(drains, key=lambda drain: (drain.start, drain.cluster, drain.node))
+
+
+def _on_node(place: tuple[str, str], attempts: list[Attempt], recorded: list[Drain]) -> Iterator[Drain]:
+    """A silence parts two drains, and so does a recorded end, unless a run of requests goes on across it."""
+    pieces = [Drain(*place, attempt.run.first, attempt.run.last, [attempt]) for attempt in attempts]
+    current: Drain | None = None
+    for piece in sorted(pieces + recorded, key=lambda piece: piece.start):
+        if current and piece.start <= current.end + (0 if current.ending else IDLE):
+            current.attempts += piece.attempts
+            if piece.ending and piece.end >= current.end - (0 if current.ending else SKEW):
+                current.ending = piece.ending
+            elif piece.end > current.end + SKEW:
+                current.ending = None
+            current.end = max(current.end, piece.end)
+        else:
+            if current:
+                yield _closed(current)
+            current = piece
+    if current:
+        yield _closed(current)
+
+
+def _closed(drain: Drain) -> Drain:
+    drain.end = max([drain.end, *(attempt.end for attempt in drain.attempts)])
+    return drain

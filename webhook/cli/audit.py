@@ -1,0 +1,138 @@
+"""`drainguard audit`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, date, datetime
+from math import inf
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from webhook.cli.options import DEFAULT_NAMESPACE, GuardNamespace
+from webhook.cli.terminal import complain
+from webhook.model.errors import InputError
+from webhook.model.times import format_time, parse_duration, parse_time
+
+View = Literal["drain", "pod", "rule", "caller", "workload", "would-refuse", "way-out", "unguarded", "control"]
+Globs = list[str] | None
+
+_VERDICTS = ("allow", "hold", "reject")
+_DAY = 86400
+_WHEN = "a duration ago (2h, 7d), a UTC date (2030-01-31) or an RFC 3339 time (2030-01-31T22:00:00Z)"
+
+
+def audit(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE", help="The guard's logs or the API server's audit logs; - is standard input."),
+    ],
+    by: Annotated[
+        View | None,
+        typer.Option(
+            "--by",
+            metavar="VIEW",
+            help="drain (the default), pod (the default with --pod), rule, caller, workload, would-refuse, way-out, "
+            "unguarded or control.",
+        ),
+    ] = None,
+    since: Annotated[str | None, typer.Option("--since", metavar="WHEN", help=f"From {_WHEN}.")] = None,
+    until: Annotated[
+        str | None, typer.Option("--until", metavar="WHEN", help="Up to then; a date is included.")
+    ] = None,
+    node: Annotated[Globs, typer.Option("--node", metavar="NAME", help="Only pods on this node.")] = None,
+    namespace: Annotated[Globs, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")] = None,
+    pod: Annotated[Globs, typer.Option("--pod", metavar="NAME", help="Only pods of this name.")] = None,
+    caller: Annotated[Globs, typer.Option("--caller", metavar="USER", help="Only what this user asked for.")] = None,
+    rule: Annotated[Globs, typer.Option("--rule", metavar="NAME", help="Only pods that met this rule.")] = None,
+    verdict: Annotated[
+        Globs, typer.Option("--verdict", metavar="VERDICT", help="Only pods that got an allow, a hold or a reject.")
+    ] = None,
+    cluster_name: Annotated[Globs, typer.Option("--cluster-name", metavar="NAME", help="Only this cluster.")] = None,
+    output: Annotated[Literal["table", "json", "csv"], typer.Option("--output", "-o", help="The format.")] = "table",
+    html: Annotated[
+        Path | None, typer.Option("--html", metavar="FILE", help="Also write a page with each drain's timeline.")
+    ] = None,
+    guard_namespace: GuardNamespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Review audit logs: who drained what, what held it, and how it ended.
+
+    Logs may be gzipped, overlap, and come in any order. Filters take globs, and may be repeated.
+
+    \b
+    Examples:
+      kubectl -n drainguard logs -l app.kubernetes.io/name=drainguard --tail=-1 | drainguard audit -
+      drainguard audit audit.log* --pod web-0 --since 7d
+      drainguard audit audit.log* --by would-refuse -o csv
+      drainguard audit audit.log* kube-apiserver-audit.log --html review.html
+    """
+    from webhook.audit.review.summary import Selection, review_logs
+    from webhook.cli.audit_print import print_review
+
+    now = time.time()
+    selection = Selection(
+        since=-inf if since is None else _instant("--since", since, now, 0),
+        until=inf if until is None else _instant("--until", until, now, _DAY - 1e-6),
+        clusters=cluster_name or (),
+        nodes=_names(node, "node", "nodes", "no"),
+        namespaces=namespace or (),
+        pods=_names(pod, "pod", "pods", "po"),
+        callers=caller or (),
+        rules=rule or (),
+        verdicts=verdict or (),
+    )
+    if selection.since > selection.until:
+        raise InputError(f"--since {since} is later than --until {until}")
+    for word in selection.verdicts:
+        if word not in _VERDICTS:
+            raise InputError(f"--verdict: {word!r} is not one of {', '.join(_VERDICTS)}")
+    if html and html.exists() and any(Path(file).exists() and html.samefile(file) for file in files):
+        raise InputError(f"--html: {html} is one of the logs, and would be overwritten")
+
+    with _progress() as progress:
+        review = review_logs(files, selection, guard_namespace, progress)
+    if html:
+        from webhook.audit.review.page import render_page
+
+        try:
+            html.write_text(render_page(review), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"cannot write {html}: {error.strerror}") from error
+    print_review(review, by or ("pod" if pod else "drain"), output)
+    sys.stdout.flush()
+    if review.period and not review.attempts and output == "table":
+        complain(f"The logs cover {format_time(review.period[0])} to {format_time(review.period[1])}.")
+    for warning in review.intake.warnings:
+        complain(f"warning: {warning}")
+
+
+def _instant(flag: str, text: str, now: float, into_day: float) -> float:
+    readers: tuple[Callable[[], float], ...] = (
+        lambda: now - parse_duration(text),
+        lambda: datetime.combine(date.fromisoformat(text), datetime.min.time(), UTC).timestamp() + into_day,
+        lambda: parse_time(text),
+    )
+    for read in readers:
+        try:
+            return read()
+        except ValueError:
+            continue
+    raise InputError(f"{flag}: {text!r} is not {_WHEN}")
+
+
+def _names(given: Globs, *kinds: str) -> list[str]:
+    """Names without the `kind/` that kubectl lets one put before them."""
+    return [name.partition("/")[2] if name.startswith(tuple(f"{k}/" for k in kinds)) else name for name in given or ()]
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda lines: None
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status("Reading") as status:
+        yield lambda lines: status.update(f"Reading: {lines:,} lines")

@@ -1,13 +1,15 @@
+import re
 import sys
 from base64 import b64encode
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import urllib3
 import yaml
 
 from certs.issue import issue_ca
-from sandbox import objects
+from sandbox import alerts, objects
 from sandbox.chart import INSTALL_YAML, render
 from sandbox.client import Client
 from sandbox.release import Release
@@ -175,3 +177,10 @@ def test_the_deployment_s_own_arguments_and_token_guard_a_drain_through_an_upgra
         release.check_guards_a_drain(guard)
         assert '"east"' in guard.stdout
         assert "forbidden" not in guard.stderr.lower()
+
+
+def test_the_guard_exports_every_metric_that_an_alert_reads(guard):
+    exported = urllib3.request("GET", f"{guard().replica.ops_url}/metrics").data.decode()
+    families = set(re.findall(r"^# TYPE (\w+)", exported, re.MULTILINE))
+    read = {name.removesuffix("_bucket") for name in re.findall(r"drainguard_\w+", alerts.RULES.read_text())}
+    assert read - families == set()

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections import deque
+from itertools import pairwise
 from pathlib import Path
 from typing import Protocol
 
@@ -53,7 +54,7 @@ class RotatingFile:
 
     def _rotate(self) -> None:
         names = [self._path, *(Path(f"{self._path}.{number}") for number in range(1, self._backups + 1))]
-        for newer, older in reversed(list(zip(names, names[1:], strict=False))):
+        for newer, older in reversed(list(pairwise(names))):
             if newer.exists():
                 newer.replace(older)
 

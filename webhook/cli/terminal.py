@@ -1,15 +1,10 @@
 """Writing to a terminal. Text from a cluster, a log or a caller must never act on it."""
 
-import re
 import sys
 
-# Control characters, and the marks that reorder or break a line.
-_ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from webhook.model.text import printable
 
-
-def printable(text: str) -> str:
-    """One line of text, with everything that a terminal would obey written out as an escape."""
-    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+__all__ = ["complain", "printable"]
 
 
 def complain(text: str) -> None:

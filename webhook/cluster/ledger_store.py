@@ -33,7 +33,7 @@ class LedgerStore:
         self.size = 0
         # Why the ledger can be neither trusted nor written, if so.
         self.problem: str | None = "the guard is still reading its ledger"
-        self.on_change: Callable[[], None] = lambda: None
+        self.listeners: list[Callable[[], None]] = []
         # Given what we knew of a ledger that somebody else has made again, perhaps from less.
         self.on_replaced: Callable[[Ledger], None] = lambda _: None
         self.on_restored: Callable[[str], None] = lambda _: None
@@ -132,7 +132,8 @@ class LedgerStore:
             self.ledger.freeze, self.problem = decode_freeze(data), None
         except InputError as error:
             self.problem = f"{error}; `drainguard unfreeze` removes it"
-        self.on_change()
+        for listener in self.listeners:
+            listener()
         if old_uid not in (None, found["metadata"]["uid"]):
             self.on_replaced(before)
         return True

@@ -1,12 +1,13 @@
 """The question that `decide` is asked, and its answer."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from webhook.model.objects import Node, Pod
+from webhook.model.text import printable
 from webhook.model.times import format_time
 
 Verdict = Literal["allow", "hold", "reject"]
@@ -14,6 +15,9 @@ Action = Literal["Hold", "Reject", "Warn"]
 Way = Literal["override", "maxHold", "exempt", "exemptLostNodes", "bypass", "warnMode"]
 
 RECONCILER = "drainguard:reconciler"
+# On the reconciler's Evictions: the value of `requested-by`, and the key that names its decision.
+REQUESTED_BY = "drainguard"
+DECISION_ANNOTATION = "drainguard.io/request"
 RESERVED_RULES = ("pdb", "taints", "freeze", "guard")
 
 
@@ -90,3 +94,15 @@ class Decision(Struct, frozen=True, gc=False):
     unconditional: bool = False
     # The hold clocks that this refusal keeps running, each with how long it outlives its last refusal.
     clocks: Mapping[str, float] = {}
+
+
+def explanation(reasons: Sequence[Reason]) -> str:
+    """A line for each reason, with a remedy that several share given only after the last of them."""
+    return "\n".join(
+        printable(
+            f"{reason.rule}: {reason.message}"
+            if any(later.remedy == reason.remedy for later in reasons[index + 1 :])
+            else str(reason)
+        )
+        for index, reason in enumerate(reasons)
+    )

@@ -1,0 +1,1 @@
+"""Wires and supervises the parts of `serve`."""

@@ -1,0 +1,43 @@
+"""Records freezes and bypasses, whoever set them and however."""
+
+import time
+
+from webhook.audit.log import AuditLog
+from webhook.cluster.caches import Caches
+from webhook.cluster.ledger_store import LedgerStore
+from webhook.ledger.format import Freeze
+from webhook.model.objects import Node
+from webhook.model.times import format_time
+
+
+class Controls:
+    def __init__(self, caches: Caches, store: LedgerStore, audit: AuditLog) -> None:
+        self._store, self._audit = store, audit
+        self._freeze: Freeze | None = None
+        store.listeners.append(self._on_ledger)
+        store.on_restored = lambda message: audit.control("ledgerRestored", message=message)
+        caches.listeners["Node"].append(self._on_node)
+
+    def _on_ledger(self) -> None:
+        old, new, now = self._freeze, self._store.ledger.freeze, time.time()
+        if new == old:
+            return
+        self._freeze = new
+        if new is not None and new.in_force(now):
+            until = format_time(new.until)
+            self._audit.control("freeze", f"{new.since}-{new.until}", until=until, reason=new.reason, user=new.user)
+        elif old is not None and old.in_force(now):
+            user = (new and new.ended_by) or ""
+            self._audit.control("unfreeze", f"{old.since}-{old.until}", user=user, message=f"ended early: {old.reason}")
+
+    def _on_node(self, old: Node | None, new: Node | None) -> None:
+        if new is None or (bypass := new.bypass) is None or (old is not None and old.bypass == bypass):
+            return
+        if bypass.until > time.time():
+            fields = {
+                "node": new.name,
+                "until": format_time(bypass.until),
+                "reason": bypass.reason,
+                "user": bypass.user,
+            }
+            self._audit.control("bypass", f"{new.name}-{bypass.until}", **fields)

@@ -1,0 +1,53 @@
+"""Notices pods that went past the guard: evicted without our being asked, or deleted off a departing node."""
+
+import asyncio
+import time
+
+from webhook.audit.log import AuditLog
+from webhook.audit.record import PodFacts
+from webhook.cluster.client import ApiError
+from webhook.cluster.ledger_store import LedgerStore
+from webhook.guard.book import Book
+from webhook.guard.judge import Judge
+from webhook.guard.metrics import Metrics
+from webhook.guard.outcomes import CLOCK_MARGIN, has_gone
+from webhook.model.objects import Pod
+
+# Time for a replica that allowed the pod without waiting for the ledger to write that down.
+_GRACE = 1.5
+
+
+class Unguarded:
+    def __init__(self, judge: Judge, store: LedgerStore, book: Book, audit: AuditLog, metrics: Metrics) -> None:
+        self._judge, self._store, self._book, self._audit, self._metrics = judge, store, book, audit, metrics
+        # By UID: the record, how and when the pod went, and until when the ledger would still remember it.
+        self._suspects: dict[str, tuple[PodFacts, str, float, float]] = {}
+        judge.caches.listeners["Pod"].append(self._on_pod)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(0.5)
+            due = [uid for uid, (_, _, at, _) in self._suspects.items() if time.time() - at > _GRACE]
+            if any(not self._book.view.has(uid) for uid in due):
+                try:
+                    await self._store.refresh()
+                except ApiError:
+                    due = [uid for uid in due if self._suspects[uid][3] < time.monotonic()]
+            for uid in due:
+                facts, how, at, remembered_until = self._suspects.pop(uid)
+                if not self._book.view.has(uid) and time.monotonic() < remembered_until and not self._store.problem:
+                    self._audit.outcome(uid, "unguarded", facts, at, how=how)
+                    self._metrics.outcomes.labels("unguarded").inc()
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if old is None or not has_gone(old, new) or old.finished or self._book.view.has(old.uid):
+            return
+        caches = self._judge.caches
+        departing = self._judge.policy.is_departing(caches.snapshot.nodes.get(old.node))
+        evicted = old.marked_evicted or (new is not None and new.uid == old.uid and new.marked_evicted)
+        if (evicted or departing) and "Pod" in caches.watches:
+            workload = caches.snapshot.workloads.above(old)[0]
+            facts = PodFacts(old.namespace, old.name, old.uid, old.node or None, workload, None, None, departing)
+            # If our cache was behind for longer than the ledger remembers, its silence proves nothing.
+            remembered_until = caches.watches["Pod"].fresh_until + CLOCK_MARGIN
+            self._suspects[old.uid] = facts, "evicted" if evicted else "deleted", time.time(), remembered_until

@@ -1,0 +1,65 @@
+"""Ends drains, stops hold clocks that have nothing left to time, and lets the ledger shrink when all is quiet."""
+
+import asyncio
+import itertools
+import time
+from contextlib import suppress
+from functools import partial
+
+from webhook.audit.log import AuditLog
+from webhook.cluster.client import ApiError, Client
+from webhook.guard.book import Book
+from webhook.guard.judge import Judge
+from webhook.ledger.format import Drain
+from webhook.ledger.ledger import Ledger
+from webhook.model.errors import InputError
+from webhook.model.objects import Node, Pod
+from webhook.model.times import format_time
+from webhook.rules.drains import clock_is_spent, ending
+
+_TICK = 0.25
+_TICKS_PER_SWEEP = 20
+
+
+class Upkeep:
+    """Every replica does this, so that no drain waits for an election."""
+
+    def __init__(self, client: Client, judge: Judge, book: Book, audit: AuditLog) -> None:
+        self._client, self._judge, self._book, self._audit = client, judge, book, audit
+
+    async def run(self) -> None:
+        for tick in itertools.count(1):
+            await asyncio.sleep(_TICK)
+            if self._judge.doubt() is None:
+                for node, drain in list(self._book.view.drains.items()):
+                    with suppress(ApiError, InputError):
+                        await self._end_if_over(node, drain)
+                if tick % _TICKS_PER_SWEEP == 0:
+                    await self._sweep()
+
+    async def _end_if_over(self, name: str, drain: Drain) -> None:
+        snapshot, policy = self._judge.snapshot, self._judge.policy
+        if ending(drain, snapshot.nodes.get(name), snapshot.pods.on_node(name), policy, time.time()) is None:
+            return
+        # Our cache may be behind the replica that started the drain. The API server's has an index by node.
+        node = await self._client.view("Node", "", name, timeout=3)
+        views = await self._client.views(
+            "Pod", params={"fieldSelector": f"spec.nodeName={name}", "resourceVersion": "0"}
+        )
+        pods = [view for view in views if isinstance(view, Pod)]
+        how = ending(drain, node if isinstance(node, Node) else None, pods, policy, time.time())
+        if how is not None and self._book.view.drains.get(name) == drain:
+            self._book.owe("drain", name, lambda ledger: ledger.end_drain(name, drain["asked"]))
+            started = format_time(drain["started"], "microseconds")
+            self._audit.control("drainEnded", f"{name}-{drain['started']}", node=name, started=started, ending=how)
+
+    async def _sweep(self) -> None:
+        for index, key in enumerate(list(self._book.view.holds), 1):
+            if clock_is_spent(key, self._judge.snapshot):
+                self._book.owe("clock", key, partial(Ledger.stop_clock, key=key))
+            if index % 200 == 0:
+                await asyncio.sleep(0)
+        pruned = self._book.view.copy()
+        pruned.expire(time.time())
+        if pruned.document != self._book.view.document:
+            self._book.owe("expire", "", lambda _: None)

@@ -1,0 +1,171 @@
+"""Clears pods off nodes whose taints they do not tolerate, through the same gate as every other evictor."""
+
+import asyncio
+import logging
+import math
+import time
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from webhook.audit.log import AuditLog
+from webhook.cluster.client import ApiError, Client, Json
+from webhook.cluster.events import Events
+from webhook.cluster.lease import Lease
+from webhook.guard.guard import Guard, cause_of
+from webhook.guard.judge import Judge
+from webhook.guard.metrics import Metrics
+from webhook.model.objects import Node, Pod
+from webhook.model.taints import Taint
+from webhook.model.times import format_time, format_wait
+from webhook.model.verdict import DECISION_ANNOTATION, REQUESTED_BY, Request
+from webhook.reconciler.comebacks import Comebacks
+from webhook.reconciler.tainted import TaintedNode, track
+from webhook.rules.taints import acted_on, violated, violations
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.1
+_GUARD_TIMEOUT = 8.0
+
+
+class Reconciler:
+    def __init__(
+        self,
+        client: Client,
+        judge: Judge,
+        guard: Guard,
+        lease: Lease,
+        audit: AuditLog,
+        events: Events,
+        metrics: Metrics,
+    ) -> None:
+        self._client, self._judge, self._guard, self._lease = client, judge, guard, lease
+        self._audit, self._events, self._metrics = audit, events, metrics
+        self._snapshot = judge.snapshot
+        # Kept on every replica, so that a change of leader does not start `settle` again.
+        self._nodes: dict[str, TaintedNode] = {}
+        self._comebacks = Comebacks()
+        judge.caches.listeners["Node"].append(self._on_node)
+        judge.caches.listeners["Pod"].append(self._on_pod)
+
+    async def run(self) -> None:
+        policy = self._judge.policy
+        while True:
+            await asyncio.sleep(_TICK)
+            if policy is not self._judge.policy:
+                policy = self._judge.policy
+                for tainted in self._nodes.values():
+                    tainted.look_now()
+            now = time.monotonic()
+            for name in [name for name, tainted in self._nodes.items() if tainted.due <= now] if self._may_act else ():
+                if self._may_act and name in self._nodes:
+                    await self._visit(name, self._nodes[name])
+                await asyncio.sleep(0)
+
+    @property
+    def _may_act(self) -> bool:
+        return self._lease.leading and self._judge.doubt() is None
+
+    async def _visit(self, name: str, tainted: TaintedNode) -> None:
+        tainted.due = math.inf
+        taints, within = self._settled(name)
+        found = (
+            list(violations(self._snapshot.nodes[name], taints, self._snapshot, self._judge.policy)) if taints else []
+        )
+        present = {request.required_pod_uid for request, _ in found}
+        tainted.recorded = {uid: cause for uid, cause in tainted.recorded.items() if uid in present}
+        unfinished = False
+        for request, _ in found:
+            try:
+                wait = await self._clear(request, tainted)
+            except Exception:
+                log.exception("bug while clearing %s/%s", request.namespace, request.name)
+                wait = math.inf
+            if wait is not None:
+                unfinished, within = True, min(within, wait)
+            await asyncio.sleep(0)
+        tainted.look_again(time.monotonic(), within, unfinished=unfinished)
+
+    def _settled(self, name: str) -> tuple[list[Taint], float]:
+        node, tainted, policy = self._snapshot.nodes.get(name), self._nodes.get(name), self._judge.policy
+        if node is None or tainted is None:
+            return [], math.inf
+        return tainted.settled(acted_on(node, policy), policy.taints.settle, time.monotonic())
+
+    async def _clear(self, request: Request, tainted: TaintedNode) -> float | None:
+        """None if the pod needs no more attention; otherwise the seconds until it may go, as far as they are known."""
+        pod, policy = request.pod, self._judge.policy
+        assert pod is not None
+        # Time has passed over the pods before this one.
+        if not (taints := violated(pod, self._settled(pod.node)[0])):
+            return None
+        workload = self._snapshot.workloads.above(pod)[0]
+        if not self._may_act or self._comebacks.is_paused(pod.namespace, workload, time.time()):
+            return math.inf
+        rehearsal = policy.mode == "Warn" or policy.taints.mode == "Warn"
+        decision = self._guard.preview(request)
+        if decision.verdict == "allow" and not rehearsal:
+            request, decision = await self._guard.admit(replace(request, uid=str(uuid4())), _GUARD_TIMEOUT)
+            if decision.verdict == "allow":
+                return await self._evict(request, workload) if decision.charge else None
+        elif tainted.recorded.get(pod.uid) != (cause_of(decision), rehearsal):
+            self._guard.record(replace(request, uid=str(uuid4()), dry_run=rehearsal), decision)
+            if decision.verdict == "allow" and decision.would_be in (None, "allow"):
+                log.info("would evict %s/%s for the taint %s", pod.namespace, pod.name, taints[0])
+        tainted.recorded[pod.uid] = cause_of(decision), rehearsal
+        if decision.verdict == "allow":
+            return None
+        return max(reason.clears_at or math.inf for reason in decision.reasons if reason.action != "Warn") - time.time()
+
+    async def _evict(self, request: Request, workload: str) -> float | None:
+        pod = request.pod
+        assert pod is not None
+        # This is the live pod, which may have been given a toleration since the cache saw it.
+        if not (taints := violated(pod, self._settled(pod.node)[0])) or not self._lease.leading:
+            return math.inf
+        note = f"does not tolerate {', '.join(map(str, taints))} on node {pod.node}"
+        options: Json = {"preconditions": {"uid": pod.uid}}
+        if (grace := self._judge.policy.taints.grace_period_seconds) is not None:
+            options["gracePeriodSeconds"] = grace
+        annotations = {"requested-by": REQUESTED_BY, "reason": note, DECISION_ANNOTATION: request.uid}
+        metadata = {"name": pod.name, "namespace": pod.namespace, "annotations": annotations}
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
+        self._comebacks.evicting(pod.namespace, workload, time.time())
+        try:
+            path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
+            await self._client.call("POST", path, eviction, timeout=15)
+        except ApiError as error:
+            if error.status in (404, 409):
+                return None
+            self._metrics.reconciler_evictions.labels("error").inc()
+            log.warning("cannot evict %s/%s: %s", pod.namespace, pod.name, error)
+            return math.inf
+        self._metrics.reconciler_evictions.labels("ok").inc()
+        self._events.send(pod, "evicted", "TaintEviction", f"Evicted: the pod {note}", warning=False)
+        return None
+
+    def _on_node(self, old: Node | None, new: Node | None) -> None:
+        if (node := new or old) is not None:
+            track(self._nodes, node.name, new, time.monotonic())
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new is None or (tainted := self._nodes.get(new.node)) is None:
+            return
+        if not violated(new, acted_on(self._snapshot.nodes[new.node], self._judge.policy)):
+            return
+        tainted.look_now()
+        if old is None or old.uid != new.uid or not old.node:
+            workload = self._snapshot.workloads.above(new)[0]
+            if (until := self._comebacks.arrived(new.namespace, workload, time.time())) is not None:
+                self._report_comeback(new, workload, until)
+
+    def _report_comeback(self, pod: Pod, workload: str, until: float) -> None:
+        message = (
+            f"{workload} came back to the tainted node {pod.node}, so its pods are left alone for "
+            f"{format_wait(until - time.time())}. Look for a nodeName in its template, or give it a toleration"
+        )
+        log.warning("%s/%s", pod.namespace, message)
+        fields = {"namespace": pod.namespace, "workload": workload, "node": pod.node, "until": format_time(until)}
+        self._audit.control("reconcilerBackoff", None, **fields, message=message)
+        self._events.send(pod, "comeback", "TaintEvictionBackoff", message)

@@ -38,11 +38,11 @@ def _read_duration(value: object) -> float:
 
 def read_integer(value: object) -> object:
     """A policy's scalars arrive as the text that was written."""
-    if not isinstance(value, str) or not re.fullmatch(r"[-+]?[0-9]{1,18}", value):
+    if not isinstance(value, str) or not re.fullmatch(r"[-+]?[0-9]{1,18}(\.0)?", value):
         return value
     if re.match(r"[-+]?0[0-9]", value):
         raise ValueError(f"{value} is octal to some YAML readers and decimal to others; drop the leading zero")
-    return int(value)
+    return int(value.removesuffix(".0"))
 
 
 def _read_switch(value: object) -> object:

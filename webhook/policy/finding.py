@@ -9,7 +9,7 @@ from webhook.model.errors import InputError
 from webhook.policy.documents import Located
 
 _HOLDS_POLICY = re.compile(
-    r"""\bkind["']?\s*:\s*["']?(DrainGuard|Descheduler)Policy|^\s*deschedulerPolicy:|\bdescheduler/v1alpha[12]\b""",
+    r"""\bkind["']?\s*:\s*["']?(DrainGuard|Descheduler)Policy|^ *deschedulerPolicy:|\bdescheduler/v1alpha[12]\b""",
     re.MULTILINE,
 )
 _TRUE = ("true", "t", "1", "yes", "on")
@@ -38,9 +38,9 @@ def find_policy(documents: list[Located], source: str) -> Found:
 
 def _in_stream(documents: list[Located], *, in_config_map: bool) -> Iterator[Found]:
     found = [each for document in documents for each in _inside(document, in_config_map=in_config_map)]
-    if any(each.document is document for each in found for document in documents):
+    if policies := {id(each.document) for each in found if not each.document.path}:
         for document in documents:
-            if document.at("kind").value is None and not any(each.document is document for each in found):
+            if document.at("kind").value is None and id(document) not in policies:
                 raise document.error("this document has no kind; if it is part of the policy, remove the --- before it")
     yield from found
 

@@ -153,13 +153,12 @@ def _reconciler(policy: Policy) -> Iterator[str]:
 
 
 def _ledger(policy: Policy) -> Iterator[str]:
-    ceilings = [
-        rule.rate
+    limits = [r for r in policy.rules if r.rate and r.rate.per == "Cluster" and r.action != "Warn" and not r.max_hold]
+    sizes = {
+        rule.name: _worst_bytes(rule.rate, [limit.rate for limit in limits if limit.rate and _covers(limit, rule)])
         for rule in policy.rules
-        if rule.rate and rule.rate.per == "Cluster" and rule.action != "Warn" and rule.max_hold is None
-        if _matches_all(rule.match) and not rule.except_
-    ]
-    sizes = {rule.name: _worst_bytes(rule.rate, ceilings) for rule in policy.rules if rule.rate}
+        if rule.rate
+    }
     if (total := sum(sizes.values())) > LEDGER_LIMIT_BYTES:
         largest = max(sizes, key=sizes.__getitem__)
         yield (
@@ -167,6 +166,12 @@ def _ledger(policy: Policy) -> Iterator[str]:
             f"({sizes[largest]:,} for rule {largest}), but it holds {LEDGER_LIMIT_BYTES:,}, and evictions are held "
             "while it is full; shorten the window, or add a lower rate per Cluster"
         )
+
+
+def _covers(limit: Rule, rule: Rule) -> bool:
+    """Whether every eviction that `rule` counts must also pass `limit`."""
+    same_or_wider = limit.match == rule.match or _matches_all(limit.match)
+    return same_or_wider and all(match in rule.except_ for match in limit.except_)
 
 
 def _worst_bytes(rate: Rate, ceilings: list[Rate]) -> int:

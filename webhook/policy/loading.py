@@ -47,5 +47,5 @@ def _keys_without_value(document: Located) -> dict[Path, str]:
         elif place.path[-2:-1] == ("matchLabels",):
             faults[place.path] = 'has no value; write "" for the empty one'
         else:
-            faults[place.path] = "has no value; indent what belongs under it, or remove it"
+            faults[place.path] = "has no value; give it one, indent what belongs under it, or remove it"
     return faults

@@ -42,7 +42,7 @@ def _moment(value: object) -> str:
         year = 0
     if not 1970 <= year <= 9000:
         raise ValueError(f"{text!r} is not a date; write it like 2030-12-24 or 2030-12-24T18:00")
-    return text
+    return text.replace(" ", "T", 1)
 
 
 Moment = Annotated[str, BeforeValidator(_moment)]

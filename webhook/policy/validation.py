@@ -13,6 +13,7 @@ from webhook.policy.yaml_tree import Path
 Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_FAULTS = 10
+_MOST_EXAMINED = 100
 _MISSING = "is required"
 _WANTED = {
     "tuple_type": "a list",
@@ -26,12 +27,16 @@ _WANTED = {
 
 def validate(model: type[Model], document: Located, earlier_faults: Mapping[Path, str] | None = None) -> Model:
     """Raises one error that lists every fault, with those that the caller has found."""
-    faults = dict(earlier_faults or {})
+    faults, unread = dict(earlier_faults or {}), 0
+    explained = {path[:-1] for path in faults}
     try:
         result = model.model_validate(document.value)
     except ValidationError as error:
-        for fault in error.errors():
+        unread = max(error.error_count() - _MOST_EXAMINED, 0)
+        for fault in error.errors()[:_MOST_EXAMINED]:
             place = document.at(*(step for step in fault["loc"] if step != "[key]"))
+            if place.path in explained and fault["type"] == "value_error":
+                continue
             # A misspelt key is the greater fault of one that also has no value.
             if place.path not in faults or (fault["type"] == "extra_forbidden" and place.value is None):
                 faults[place.path] = _problem(fault, model, place)
@@ -46,7 +51,7 @@ def validate(model: type[Model], document: Located, earlier_faults: Mapping[Path
         if not (problem == _MISSING and path[:-1] in causes)
     ]
     if len(lines) > _MOST_FAULTS:
-        lines[_MOST_FAULTS:] = [f"and {len(lines) - _MOST_FAULTS} more"]
+        lines[_MOST_FAULTS:] = [f"and {len(lines) + unread - _MOST_FAULTS} more"]
     raise InputError("\n".join(lines))
 
 

@@ -15,7 +15,7 @@ import yaml
 from webhook.model.errors import InputError
 
 MAX_DEPTH = 100
-# Aliases may stand for this many values in all, or for one a character in a longer file.
+# Aliases may stand for this many values in all, or for one a character in a longer dump.
 MAX_ALIASED_VALUES = 100_000
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
@@ -27,6 +27,13 @@ _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": 
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,18})(\.[0-9]+(?:[eE][-+]?[0-9]{1,2})?)?")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _MERGE = object()
+_NO_BREAK_SPACE = "a no-break space (U+00A0) stands where a space belongs; retype it"
+_SLIPS = (
+    (r" *\t(?![\t ]*[\"{}\[\]])", "this line is indented with a tab; use spaces"),
+    (r" *```", "remove the ``` lines around the text"),
+    (r"\s*(//|/\*)", "comments start with #"),
+    (r"[^#]*\xa0", _NO_BREAK_SPACE),
+)
 
 
 @dataclass
@@ -57,7 +64,7 @@ class TreeBuilder:
 
     def __init__(self, text: str, source: str, first_line: int = 1, *, as_written: bool) -> None:
         self._text, self._source, self._first_line, self._as_written = text, source, first_line, as_written
-        self._alias_limit = max(MAX_ALIASED_VALUES, len(text))
+        self._alias_limit = MAX_ALIASED_VALUES if as_written else max(MAX_ALIASED_VALUES, len(text))
         self._stack: list[_Open] = []
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._values = self._aliased = 0
@@ -91,6 +98,9 @@ class TreeBuilder:
     def _scalar(self, event: Any) -> None:
         text = event.value
         plain = not event.style if event.tag is None else self._standard_tag(event) in ("null", "bool", "int", "float")
+        # Pasted from a web page, it would become part of a glob that then matches nothing.
+        if self._as_written and plain and "\xa0" in (text[:1], text[-1:]):
+            raise self._error(event, _NO_BREAK_SPACE)
         top = self._stack[-1] if self._stack else None
         if top is not None and top.key is None and type(top.value) is dict:
             self._key(top, _MERGE if plain and text == "<<" else intern(text), event)
@@ -206,11 +216,23 @@ class TreeBuilder:
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
         line = error.problem_mark.line if error.problem_mark else 0
         problem = str(error.problem)
-        written = "".join(self._text.split("\n", line + 1)[line : line + 1])
-        if "alias" in (error.context or ""):
+        # The parser often stumbles only on the line after the cause.
+        nearby = self._text.split("\n", line + 1)[max(line - 2, 0) : line + 1]
+        if "nesting depth" in problem:
+            problem = TOO_DEEP
+        elif "alias" in (error.context or ""):
             problem = 'a value that starts with * must be quoted, as in "*"'
-        elif re.match(r" *\t", written):
-            problem = "this line is indented with a tab; use spaces"
+        elif slip := _nearest_slip(nearby):
+            line, problem = line - slip[0], slip[1]
         elif error.context and error.context_mark and error.context_mark.line != line:
             problem += f", {error.context} that starts on line {self._first_line + error.context_mark.line}"
         return InputError(f"{self._source}:{self._first_line + line}: not valid YAML or JSON: {problem}")
+
+
+def _nearest_slip(lines: list[str]) -> tuple[int, str] | None:
+    """How many lines before the last a common slip is, and what it is."""
+    for back, line in enumerate(reversed(lines)):
+        for pattern, problem in _SLIPS:
+            if re.match(pattern, line):
+                return back, problem
+    return None

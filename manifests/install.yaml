@@ -110,7 +110,7 @@ rules:
     resources: [priorityclasses]
     verbs: [list, watch]
   - apiGroups: [""]
-    resources: [pods]
+    resources: [nodes, pods]
     verbs: [get]
   - apiGroups: [""]
     resources: [pods/eviction]

@@ -2,8 +2,8 @@
 
 import asyncio
 import itertools
+import logging
 import time
-from contextlib import suppress
 from functools import partial
 
 from webhook.audit.log import AuditLog
@@ -16,6 +16,8 @@ from webhook.model.errors import InputError
 from webhook.model.objects import Node, Pod
 from webhook.model.times import format_time
 from webhook.rules.drains import clock_is_spent, ending
+
+log = logging.getLogger(__name__)
 
 _TICK = 0.25
 _TICKS_PER_SWEEP = 20
@@ -32,8 +34,11 @@ class Upkeep:
             await asyncio.sleep(_TICK)
             if self._judge.doubt() is None:
                 for node, drain in list(self._book.view.drains.items()):
-                    with suppress(ApiError, InputError):
+                    try:
                         await self._end_if_over(node, drain)
+                    except (ApiError, InputError) as error:
+                        log.warning("cannot check whether the drain of %s is over: %s", node, error)
+                        await asyncio.sleep(2)
                 if tick % _TICKS_PER_SWEEP == 0:
                     await self._sweep()
 

@@ -12,7 +12,7 @@ metadata:
 rules:
   {{- include "drainguard.readRules" "[list, watch]" | nindent 2 }}
   - apiGroups: [""]
-    resources: [pods]
+    resources: [nodes, pods]
     verbs: [get]
   - apiGroups: [""]
     resources: [pods/eviction]

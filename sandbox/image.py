@@ -25,7 +25,10 @@ from sandbox.tools import CHECKOUT, ToolError
 _DEBIAN = "bookworm"
 _PACKAGES = "ca-certificates,python3,python3-pip,python3-venv,python-is-python3"
 _CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
-_CREDENTIALS = "/var/run/secrets/kubernetes.io/serviceaccount"
+# Behind /var/run, a link that buildah's chroot would follow out of the image when it mounts a volume.
+_CREDENTIALS = "/run/secrets/kubernetes.io/serviceaccount"
+# A killed buildah leaves its container running; the end of a PID namespace does not.
+_OWN_PROCESSES = ("unshare", "--pid", "--mount-proc", "--kill-child")
 _IMAGE = "localhost/drainguard:check"
 
 
@@ -90,7 +93,7 @@ def check_image(buildah: Buildah) -> None:
         run += [f"--env=KUBERNETES_SERVICE_HOST={api.hostname}", f"--env=KUBERNETES_SERVICE_PORT={api.port}"]
         run += [f"--volume={source}:{path}:{'rw' if path == '/tmp' else 'ro'}" for path, source in mounts.items()]
         command = [*buildah.command, *run, container, "--", *config["Entrypoint"], *release.arguments()]
-        release.check_guards_a_drain(release.start(command, cluster.plane.environment))
+        release.check_guards_a_drain(release.start([*_OWN_PROCESSES, *command], cluster.plane.environment))
     print("ok: guards a drain, with the Deployment's arguments and in-cluster credentials", flush=True)
 
     # buildah cannot make the root read-only, so look for what a read-only root would have refused.

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from tests.support.audit_logs import START, busy_night, decision, evicted, reason, text_of
+from tests.support.audit_logs import START, api_event, busy_night, decision, evicted, reason, text_of
 from webhook.audit.review.views import VIEWS
 from webhook.cli.main import app
 
@@ -36,13 +36,19 @@ def test_the_story_from_standard_input_with_no_server_or_client_imported(log):
         "node/n1: emptied",
         "  By:      ann",
         "  When:    2030-01-15 10:00:00 UTC, for 1m5s",
-        "  Pods:    3 pods: 3 evicted",
+        "  Result:  3 of 3 pods evicted",
         "  Held:    1m by pdb, 1 pod: pdb says no",
     ]
     assert "  Left:    db/pg-0, held by databases\n           Annotate the pod\n" in done.stdout.decode()
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "webhook.audit.review.summary" in imported
     assert not imported & {"aiohttp", "kubernetes", "jinja2"}
+
+
+def test_the_api_servers_later_clock_does_not_hide_what_blocks_a_drain(log):
+    refusal = decision(0, "p", "hold", reasons=[reason("db", remedy="Annotate it")])
+    log.write_text(text_of([refusal, api_event(0.01, "p", 429, "hold", notes={"rules": "db"})]))
+    assert "shop/p, held by db\n           Annotate it\n" in audit(log)
 
 
 def test_who_evicted_my_pod_last_tuesday(log):

@@ -4,12 +4,11 @@ from webhook.audit.review import wording
 from webhook.audit.review.drains import Drain, count_pods, in_a_drain
 from webhook.audit.review.summary import Review
 from webhook.audit.review.views import VIEWS, Item, document, tally
-from webhook.audit.review.wording import LAYOUTS, counted, lasting, moment
+from webhook.audit.review.wording import LAYOUTS, MOST_PODS_NAMED, counted, lasting, moment
 from webhook.cli.output import Style, Styled, print_csv, print_json, print_line, print_table
 from webhook.cli.terminal import complain
 
-_STYLES: dict[wording.Tone, Style | None] = {"good": "green", "bad": "red", "notable": "yellow", "plain": None}
-_MOST_PODS_NAMED = 5
+_STYLES: dict[wording.Tone, Style | None] = {"good": "green", "bad": "red", "plain": None}
 
 
 def print_review(review: Review, by: str, output: str) -> None:
@@ -63,19 +62,19 @@ def _print_story(drain: Drain, where: str) -> None:
     facts = [
         ("By", ", ".join(drain.callers) or "unknown; the API server's audit log would say"),
         ("When", f"{moment(drain.start)} UTC, for {lasting(drain.end - drain.start)}"),
-        ("Pods", wording.pods_moved(drain.attempts, len(left))),
+        ("Result", wording.pods_moved(drain.attempts, len(left))),
     ]
     for hold in drain.holds:
         why = f": {hold.latest.message}" if hold.latest.message else ""
         facts.append(("Held", f"{lasting(hold.seconds)} by {hold.rule}, {counted(hold.pods, 'pod')}{why}"))
     facts += [("Way out", use) for use in wording.ways_used(drain.attempts)]
-    for attempt in left[:_MOST_PODS_NAMED]:
+    for attempt in left[:MOST_PODS_NAMED]:
         blockers = attempt.blockers
         by = f" by {', '.join(blockers)}" if blockers else ""
         facts.append(("Left", f"{attempt.pod.namespace}/{attempt.pod.name}, {attempt.result}{by}"))
         facts += [("", mark.remedy) for mark in blockers.values() if mark.remedy and drain.stuck]
-    if len(left) > _MOST_PODS_NAMED:
-        facts.append(("Left", f"{len(left) - _MOST_PODS_NAMED} more (--by pod)"))
+    if len(left) > MOST_PODS_NAMED:
+        facts.append(("Left", f"{len(left) - MOST_PODS_NAMED} more (--by pod)"))
     previous = ""
     for label, text in facts:
         print_line(Styled(f"  {label + ':' if label and label != previous else '':<9}", "dim"), text)

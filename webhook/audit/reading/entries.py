@@ -6,19 +6,11 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from webhook.audit.record import KIND
-from webhook.model.verdict import Verdict
+from webhook.model.verdict import Reason, Verdict
 
 ANNOTATION_PREFIX = "eviction.drainguard.io/"
 
 Instant = Annotated[datetime, Meta(tz=True)]
-
-
-class Reason(Struct, gc=False):
-    rule: str
-    action: str
-    check: str = ""
-    message: str = ""
-    remedy: str = ""
 
 
 class Lift(Struct, gc=False):

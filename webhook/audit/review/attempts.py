@@ -57,7 +57,8 @@ class Attempt(Struct, gc=False):
     @property
     def blockers(self) -> dict[str, Mark]:
         """The rules that refused the last request."""
-        return {rule: mark for rule, _, mark in self.marks("refused") if mark.last >= self.run.last}
+        last_answer = max(self.run.last_refusal, self.run.last_allow)
+        return {rule: mark for rule, _, mark in self.marks("refused") if mark.last >= last_answer}
 
     @property
     def hold(self) -> Span | None:

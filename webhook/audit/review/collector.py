@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from webhook.audit.reading.entries import ApiEvent, Lift, Reason, Record
+from webhook.audit.reading.entries import ApiEvent, Lift, Record
 from webhook.audit.record import VERSION
 from webhook.audit.review.runs import Effect, Mark, MarkKey, Run, run_at
-from webhook.model.verdict import RECONCILER
+from webhook.model.verdict import RECONCILER, Reason
 
 # The caller, whether the node was departing, and whether the requests were dry runs.
 RunKey = tuple[str | None, bool, bool]
@@ -147,7 +147,7 @@ def _as_record(event: ApiEvent, user: str) -> Record:
         departing=notes.departing == "true",
         verdict=notes.verdict,
         would_be=notes.would_be,
-        reasons=tuple(Reason(rule, "Hold") for rule in notes.rules.split(",") if rule),
+        reasons=tuple(Reason(rule, "", "Hold", "") for rule in notes.rules.split(",") if rule),
         lifted_by=tuple(Lift(way) for way in notes.lifted_by.split(",") if way),
         dry_run=event.dry_run,
     )

@@ -8,7 +8,10 @@ from webhook.audit.review.drains import Drain, count_pods
 from webhook.audit.review.views import Item
 from webhook.model.times import format_duration, format_time
 
-Tone = Literal["good", "bad", "notable", "plain"]
+Tone = Literal["good", "bad", "plain"]
+
+# Of those that a drain left behind.
+MOST_PODS_NAMED = 5
 
 
 class Layout(NamedTuple):
@@ -129,13 +132,13 @@ def ending(drain: Drain) -> tuple[str, Tone]:
 
 
 def pods_moved(attempts: list[Attempt], left: int = 0) -> str:
-    """Such as "12 pods: 10 evicted, 1 unguarded, 1 left"."""
+    """Such as "10 of 12 pods evicted, 1 unguarded, 1 left"."""
     results = Counter(attempt.result for attempt in attempts)
     total = count_pods(attempts)
-    parts = {"evicted": results["evicted"], "unguarded": results["unguarded"], "left": left}
-    parts["with no outcome in the log"] = total - sum(parts.values())
-    told = ", ".join(f"{number:,} {word}" for word, number in parts.items() if number)
-    return f"{counted(total, 'pod')}: {told}" if total else "no requests in the log"
+    parts = {"unguarded": results["unguarded"], "left": left}
+    parts["with no outcome in the log"] = total - results["evicted"] - sum(parts.values())
+    told = "".join(f", {number:,} {word}" for word, number in parts.items() if number)
+    return f"{results['evicted']:,} of {counted(total, 'pod')} evicted{told}" if total else "no requests in the log"
 
 
 def ways_used(attempts: list[Attempt]) -> list[str]:

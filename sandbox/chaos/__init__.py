@@ -1,0 +1,1 @@
+"""The fault run: parallel drains through three replicas while things break, judged from etcd's history."""

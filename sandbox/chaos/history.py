@@ -1,0 +1,149 @@
+"""Every change of a pod or a node, read from etcd itself, so that a restart of the API server loses none.
+
+etcd keeps no times. Its revision is therefore sampled all along: a change came after the last sample that lacks it
+was asked for, and before the first that has it was answered.
+"""
+
+import json
+import threading
+import time
+from base64 import b64decode, b64encode
+from bisect import bisect_left
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import NamedTuple
+
+import urllib3
+
+from sandbox.chaos.record import PROTECTION, Change, NodeState, PodState
+from sandbox.client import Json
+from sandbox.closing import Closing
+from sandbox.cluster import Cluster
+from sandbox.waiting import wait_for
+
+# The API server must be started with this, or what etcd holds is protobuf.
+STORE_JSON = "--storage-media-type=application/json"
+
+_NODES, _PODS = "/registry/minions/", "/registry/pods/"
+_SAMPLE_SECONDS = 0.025
+
+
+class Sample(NamedTuple):
+    revision: int
+    asked: float
+    answered: float
+
+
+def bounds(samples: Sequence[Sample], revision: int) -> tuple[float, float]:
+    """When a revision was made. The last sample must have it."""
+    index = bisect_left(samples, revision, key=lambda sample: sample.revision)
+    return samples[index - 1].asked if index else -float("inf"), samples[index].answered
+
+
+class History(Closing):
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._began = time.monotonic()
+        self._states: list[tuple[int, PodState | NodeState]] = []
+        self._pods: dict[str, PodState] = {}
+        self._evicted: set[str] = set()
+        self._samples: list[Sample] = []
+        self._closing = threading.Event()
+        with ExitStack() as cleanup:
+            self._etcd = cleanup.enter_context(
+                urllib3.connection_from_url(cluster.plane.etcd.url, maxsize=2, retries=False, timeout=60)
+            )
+            # One range for both kinds, because only the events of one watch come in order.
+            watch = {"key": _encode(_NODES), "range_end": _encode(f"{_PODS}~"), "start_revision": 1}
+            stream = self._etcd.request(
+                "POST", "/v3/watch", json={"create_request": watch}, preload_content=False, timeout=None
+            )
+            cleanup.callback(stream.close)
+            threads = cleanup.enter_context(ThreadPoolExecutor(2))
+            cleanup.callback(stream.shutdown)
+            cleanup.callback(self._closing.set)
+            self._jobs = threads.submit(self._follow, stream), threads.submit(self._sample)
+            self._cleanup = cleanup.pop_all()
+
+    def now(self) -> float:
+        return time.monotonic() - self._began
+
+    def evicted(self) -> set[str]:
+        """The UIDs of the pods evicted so far."""
+        self._require_unbroken()
+        return self._evicted.copy()
+
+    def changes(self, node: str) -> list[Change]:
+        """Everything up to now. It annotates `node`, and knows by seeing that change that it has all before it."""
+        marked = self._cluster.patch("Node", node, metadata={"annotations": {"read-at": str(self.now())}})
+        last = int(marked["metadata"]["resourceVersion"])
+
+        def caught_up() -> bool:
+            self._require_unbroken()
+            return min(self._states[-1][0], self._samples[-1].revision) >= last
+
+        wait_for(caught_up, "etcd's history")
+        return [Change(state, *bounds(self._samples, at)) for at, state in list(self._states) if at <= last]
+
+    def _require_unbroken(self) -> None:
+        for job in self._jobs:
+            if job.done():
+                raise RuntimeError(f"etcd's history has a gap, so the run cannot be judged: {job.exception()!r}")
+
+    def _sample(self) -> None:
+        while not self._closing.wait(_SAMPLE_SECONDS):
+            asked = self.now()
+            answer = self._etcd.request("POST", "/v3/kv/range", json={"key": _encode("/")}).json()
+            self._samples.append(Sample(int(answer["header"]["revision"]), asked, self.now()))
+
+    def _follow(self, stream: urllib3.BaseHTTPResponse) -> None:
+        for line in stream:
+            result = json.loads(line)["result"]
+            if result.get("canceled"):
+                raise RuntimeError(f"etcd ended the watch: {result}")
+            for event in result.get("events", ()):
+                if state := self._state_after(event):
+                    self._states.append((int(event["kv"]["mod_revision"]), state))
+
+    def _state_after(self, event: Json) -> PodState | NodeState | None:
+        key = b64decode(event["kv"]["key"]).decode()
+        if key.startswith(_NODES):
+            return _node_state(json.loads(b64decode(event["kv"]["value"])))
+        if not key.startswith(_PODS):
+            return None
+        if event.get("type") == "DELETE":
+            return replace(self._pods.pop(key), removed=True)
+        pod = self._pods[key] = _pod_state(json.loads(b64decode(event["kv"]["value"])))
+        if pod.terminating and pod.marked_evicted:
+            self._evicted.add(pod.uid)
+        return pod
+
+
+def _node_state(node: Json) -> NodeState:
+    metadata = node["metadata"]
+    zone = metadata["labels"]["topology.kubernetes.io/zone"]
+    return NodeState(metadata["name"], zone, node["spec"].get("unschedulable", False))
+
+
+def _pod_state(pod: Json) -> PodState:
+    metadata = pod["metadata"]
+    true = {
+        each["type"]: each.get("reason") for each in pod["status"].get("conditions", ()) if each["status"] == "True"
+    }
+    return PodState(
+        metadata["uid"],
+        metadata["namespace"],
+        metadata["name"],
+        f"{metadata['namespace']}/{metadata['labels']['app']}",
+        pod["spec"].get("nodeName", ""),
+        ready="Ready" in true,
+        protected=PROTECTION in metadata.get("annotations", {}),
+        marked_evicted=true.get("DisruptionTarget") == "EvictionByEvictionAPI",
+        terminating="deletionTimestamp" in metadata,
+    )
+
+
+def _encode(text: str) -> str:
+    return b64encode(text.encode()).decode()

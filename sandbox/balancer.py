@@ -34,6 +34,7 @@ class Balancer(BackgroundServer):
         self._readiness: dict[int, bool] = {}
         self._open: set[_Connection] = set()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._removed: set[int] = set()
         self._turn = 0
         listener = self._run(asyncio.start_server(self._accept, LOOPBACK, self.port, backlog=1024))
         self._cleanup.callback(self._call, listener.close)
@@ -41,6 +42,11 @@ class Balancer(BackgroundServer):
     def add(self, port: int, readyz: str) -> None:
         """Send connections to this loopback port whenever the URL `readyz` answers 200."""
         self._call(lambda: self._tasks.add(asyncio.create_task(self._probe(port, readyz))))
+
+    def remove(self, port: int) -> None:
+        """Send nothing more to this port, ready or not. Like `rotate`, only between evictions."""
+        self._call(lambda: self._removed.add(port))
+        self.rotate()
 
     def ready_ports(self) -> list[int]:
         return self._call(self._ready_ports)
@@ -63,7 +69,7 @@ class Balancer(BackgroundServer):
         wait_for(lambda: self._call(lambda: idle.isdisjoint(self._open)), "the idle connections to close")
 
     def _ready_ports(self) -> list[int]:
-        return sorted(port for port, ready in self._readiness.items() if ready)
+        return sorted(port for port, ready in self._readiness.items() if ready and port not in self._removed)
 
     async def _probe(self, port: int, readyz: str) -> None:
         async with aiohttp.ClientSession(timeout=_PROBE_TIMEOUT) as session:

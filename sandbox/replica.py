@@ -173,8 +173,12 @@ class Replica(Closing):
         except urllib3.exceptions.HTTPError:
             return None
 
+    def ops(self, path: str) -> tuple[int, str]:
+        answer = self._ops.request("GET", path)
+        return answer.status, answer.data.decode()
+
     def metrics(self) -> str:
-        return self._ops.request("GET", "/metrics").data.decode()
+        return self.ops("/metrics")[1]
 
     def metric(self, name: str, /, **labels: str) -> float:
         """The sum of the samples that have these labels. A name that it does not export is an error."""

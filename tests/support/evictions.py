@@ -5,6 +5,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from sandbox import objects
+from sandbox.waiting import wait_for
 
 
 def bare_pods(cluster, namespace, count, node="n1", prefix="p", **options):
@@ -53,3 +54,24 @@ def name_of(manifest):
 
 def uid_of(manifest):
     return manifest["metadata"]["uid"]
+
+
+def replace_ledger(cluster, **data):
+    cluster.patch(
+        "ConfigMap", "drainguard-ledger", "drainguard", data={f"{key}.json": text for key, text in data.items()}
+    )
+
+
+def refusal(response):
+    """The text of an AdmissionReview's hold."""
+    assert (response["allowed"], response.get("status", {}).get("code")) == (False, 429), response
+    return response["status"]["message"]
+
+
+def wait_allowed(replica, pod, **options):
+    def allowed():
+        response = replica.review(pod["metadata"]["namespace"], name_of(pod), **options)
+        assert response["allowed"], response
+        return response
+
+    return wait_for(allowed, f"{replica.name} to allow {name_of(pod)}")

@@ -109,7 +109,9 @@ class Replica:
             await webhook.cleanup()
             await self.audit.flush()
             await ops.cleanup()
-        await asyncio.gather(self.book.settle(3), asyncio.wait([resigning], timeout=3))
+        await asyncio.gather(self._unguarded.finish(), asyncio.wait([resigning], timeout=3))
+        self._outcomes.close_settled()
+        await self.book.settle(3)
 
     async def _start(self) -> None:
         settings, client = self._settings, self._client

@@ -27,17 +27,25 @@ class Unguarded:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(0.5)
-            due = [uid for uid, (_, _, at, _) in self._suspects.items() if time.time() - at > _GRACE]
-            if any(not self._book.view.has(uid) for uid in due):
-                try:
-                    await self._store.refresh()
-                except ApiError:
-                    due = [uid for uid in due if self._suspects[uid][3] < time.monotonic()]
-            for uid in due:
-                facts, how, at, remembered_until = self._suspects.pop(uid)
-                if not self._book.view.has(uid) and time.monotonic() < remembered_until and not self._store.problem:
-                    self._audit.outcome(uid, "unguarded", facts, at, how=how)
-                    self._metrics.outcomes.labels("unguarded").inc()
+            await self._judge_suspects()
+
+    async def finish(self) -> None:
+        if self._suspects:
+            await asyncio.sleep(_GRACE)
+            await self._judge_suspects()
+
+    async def _judge_suspects(self) -> None:
+        due = {uid: suspect for uid, suspect in self._suspects.items() if time.time() - suspect[2] >= _GRACE}
+        if any(not self._book.view.has(uid) for uid in due):
+            try:
+                await self._store.refresh()
+            except ApiError:
+                due = {uid: suspect for uid, suspect in due.items() if suspect[3] < time.monotonic()}
+        for uid, (facts, how, at, remembered_until) in due.items():
+            unknown = self._suspects.pop(uid, None) and not self._book.view.has(uid)
+            if unknown and time.monotonic() < remembered_until and not self._store.problem:
+                self._audit.outcome(uid, "unguarded", facts, at, how=how)
+                self._metrics.outcomes.labels("unguarded").inc()
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old is None or not has_gone(old, new) or old.finished or self._book.view.has(old.uid):

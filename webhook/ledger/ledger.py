@@ -218,10 +218,11 @@ class Ledger:
         self.holds.pop(key, None)
 
     def expire(self, now: float) -> None:
-        """Drop what no longer counts. No answer changes by it, so it need not be punctual."""
+        """Drop what no longer counts. Questions check the times themselves, so this need not be punctual."""
         counters, gone, resting = self.document["counters"], self.document["gone"], self.document["resting"]
         for counter, buckets in list(counters.items()):
-            if not buckets or buckets[0][0] + buckets[0][2] <= now:
+            # The oldest goes first, unless a reload has changed the window.
+            if not buckets or buckets[0][0] + buckets[0][2] <= now or buckets[0][2] != buckets[-1][2]:
                 if kept := [bucket for bucket in buckets if bucket[0] + bucket[2] > now]:
                     counters[counter] = kept
                 else:
@@ -246,6 +247,8 @@ class Ledger:
                 merged[_slot(bucket)] = [bucket[0], max(bucket[1], seen[1]), *bucket[2:]]
             mine["counters"][counter] = sorted(merged.values())
         self._gone = self._pending = None
+        for uid in [uid for uid in self.entries if other.is_gone(uid)]:
+            del self.entries[uid]
         self.entries.update({uid: entry for uid, entry in other.entries.items() if not self.has(uid)})
         self.drains.update({node: drain for node, drain in other.drains.items() if node not in self.drains})
         self.holds.update({key: clock for key, clock in other.holds.items() if key not in self.holds})

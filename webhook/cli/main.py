@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli import audit, policy, serve
+from webhook.cli import audit, controls, explain, plan, policy, serve, status, taints
 from webhook.cli.terminal import complain
 from webhook.model.errors import InputError
 
@@ -18,6 +18,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(serve.serve)
+app.command()(explain.explain)
+app.command()(plan.plan)
+app.command()(taints.taints)
+app.command()(status.status)
+app.command()(controls.freeze)
+app.command()(controls.unfreeze)
+app.command()(controls.bypass)
 app.command()(audit.audit)
 app.add_typer(policy.app, name="policy")
 

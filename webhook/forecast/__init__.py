@@ -1,1 +1,1 @@
-"""Plays drains through `decide` in virtual time. No I/O."""
+"""Answers an operator's questions through `decide`: now, or by playing drains in virtual time. No I/O."""

@@ -1,0 +1,158 @@
+"""Gathers what a question needs from a cluster or from dumps, and says what it could not get."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from webhook.cli.options import read_file
+from webhook.cli.sources import Source, open_source
+from webhook.cli.terminal import complain, printable
+from webhook.forecast import needs
+from webhook.forecast.needs import Need
+from webhook.forecast.scene import Caller, Scene
+from webhook.ledger.format import CONFIG_MAP, LEDGER_KEY, NewerFormatError, decode_document, decode_freeze
+from webhook.ledger.ledger import Ledger
+from webhook.model.errors import InputError
+from webhook.model.times import parse_time
+from webhook.model.verdict import RECONCILER, Request
+from webhook.policy.loading import MAX_POLICY_BYTES, default_policy, load_policy
+from webhook.policy.schema import Policy
+
+POLICY_MAP, POLICY_KEY = "drainguard-policy", "policy.yaml"
+ANYONE = "(anyone)"
+
+
+@contextmanager
+def inquire(
+    *,
+    policy: str | None,
+    files: Sequence[str] | None,
+    at: str | None,
+    kubeconfig: Path | None,
+    context: str | None,
+    guard_namespace: str,
+) -> Iterator["Inquiry"]:
+    if [policy, *(files or ())].count("-") > 1:
+        raise InputError("standard input can be read only once; give - to one of --policy and -f")
+    try:
+        instant = None if at is None else parse_time(at)
+    except InputError as error:
+        raise InputError(f"--at: {error}") from error
+    notes: list[str] = []
+    try:
+        with open_source(files, kubeconfig, context) as source:
+            yield Inquiry(source, policy, guard_namespace, instant, notes)
+    finally:
+        # Only now, when no progress line is in the way.
+        for note in notes:
+            complain(printable(note))
+
+
+class Inquiry:
+    def __init__(
+        self, source: Source, policy_file: str | None, guard_namespace: str, at: float | None, notes: list[str]
+    ) -> None:
+        self.source, self._notes, self._guard_namespace, self._at = source, notes, guard_namespace, at
+        self.warnings: list[str] = []
+        # Why the guard's own ledger and policy are not to be had, and why it would hold everything: each if so.
+        self.no_ledger: str | None = None
+        self.no_policy: str | None = None
+        self.doubt: str | None = None
+        policy, self.policy_origin = self._policy(policy_file)
+        self.scene = Scene(source.snapshot, self._ledger(), policy, guard_namespace)
+
+    @property
+    def now(self) -> float:
+        return time.time() if self._at is None else self._at
+
+    def say_basis(self) -> None:
+        ledger = "no ledger" if self.no_ledger else "the guard's ledger"
+        causes = "; ".join(dict.fromkeys(filter(None, (self.no_policy, self.no_ledger))))
+        self._notes.insert(0, f"Using {self.policy_origin} and {ledger}{f': {causes}' if causes else ''}.")
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            self._notes.append(f"warning: {warning}")
+
+    def as_json(self) -> dict[str, Any]:
+        policy = self.scene.policy
+        about = {"source": self.policy_origin, "digest": policy.digest, "mode": policy.mode}
+        return {"policy": about, "ledger": self.no_ledger is None, "warnings": self.warnings}
+
+    def caller(self, user: str | None, groups: Sequence[str] | None) -> Caller:
+        if user is None:
+            name, own = self.source.whoami() or (ANYONE, ("system:authenticated",))
+            return Caller(name, (*own, *(groups or ())))
+        return Caller(user, (*(groups or ()), *_implied_groups(user)))
+
+    def gather(self, wanted: Iterable[Need]) -> bool:
+        """Read what can be read, and warn of the rest. Returns whether anything was new."""
+        wanted = list(dict.fromkeys(wanted))
+        before = self.source.reads
+        lacking = self.source.read([need.query for need in wanted])
+        for need in wanted:
+            if need.without and need.query in lacking:
+                self.warn(f"{lacking[need.query]}, so {need.without}")
+        for problem in self.source.unreadable:
+            self.warn(f"left out: {problem}")
+        return self.source.reads > before
+
+    def gather_for(self, requests: Sequence[Request]) -> None:
+        self.gather(needs.for_matching(requests, self.scene))
+        while self.gather(needs.for_judging(requests, self.scene)):
+            pass
+
+    def _policy(self, file: str | None) -> tuple[Policy, str]:
+        if file == "-":
+            data, name, origin = sys.stdin.buffer.read(MAX_POLICY_BYTES + 1), "<stdin>", "the policy on standard input"
+        elif file is not None:
+            data, name, origin = read_file(Path(file), "policy", MAX_POLICY_BYTES), file, f"the policy {file}"
+        else:
+            installed = self.source.config_map(self._guard_namespace, POLICY_MAP)
+            if isinstance(installed, str):
+                self.no_policy = installed
+                return default_policy(), "the default policy"
+            name, origin = f"{self._guard_namespace}/{POLICY_MAP}", "the installed policy"
+            if POLICY_KEY not in installed:
+                raise InputError(f"the ConfigMap {name} has no key {POLICY_KEY}; give --policy")
+            data = installed[POLICY_KEY].encode(errors="surrogatepass")
+        try:
+            loaded = load_policy(data, name)
+        except InputError as error:
+            if file is not None:
+                raise
+            raise InputError(f"{error}\nA running guard keeps its last good policy; give that as --policy") from error
+        self._notes.extend(f"note: {note}" for note in loaded.notes)
+        return loaded.policy, origin
+
+    def _ledger(self) -> Ledger:
+        data = self.source.config_map(self._guard_namespace, CONFIG_MAP)
+        if isinstance(data, str):
+            self.no_ledger = data
+            return Ledger()
+        ledger = Ledger()
+        try:
+            ledger = Ledger(decode_document(data.get(LEDGER_KEY, "")))
+        except InputError as error:
+            self.no_ledger = str(error)
+            self.warn(f"{error}, so budgets in use and drains under way are not seen")
+        try:
+            ledger.freeze = decode_freeze(data)
+        except NewerFormatError as error:
+            self.warn(f"{error}, so a freeze may be in force that is not seen")
+        except InputError as error:
+            self.doubt = f"{error}; `drainguard unfreeze` removes it"
+            self.warn(f"the guard holds every eviction, because {self.doubt}")
+        return ledger
+
+
+def _implied_groups(user: str) -> tuple[str, ...]:
+    """Those that the API server adds."""
+    match user.split(":"):
+        case ["system", "serviceaccount", namespace, _]:
+            return "system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"
+    return () if user == RECONCILER else ("system:authenticated",)

@@ -1,0 +1,122 @@
+"""`drainguard plan`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from webhook.cli.completion import complete_target
+from webhook.cli.options import DEFAULT_NAMESPACE, Context, GuardNamespace, Kubeconfig, duration
+from webhook.cli.question_options import At, CallerGroups, CallerName, Filenames, LabelSelector, Output, PolicyFile
+from webhook.cli.targets import find_targets, parse_targets, require
+from webhook.model.query import Query
+
+EvictorName = Literal["kubectl", "karpenter", "cluster-autoscaler", "cluster-api", "one-by-one"]
+
+
+def plan(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="node/NAME", help="Also no/n1, node n1 n2, or just n1.", autocompletion=complete_target),
+    ] = None,
+    selector: LabelSelector = None,
+    deadline: Annotated[
+        str | None, typer.Option("--deadline", metavar="DURATION", help="Say whether it is all over within this.")
+    ] = None,
+    evictor: Annotated[
+        EvictorName,
+        typer.Option(
+            "--evictor",
+            metavar="NAME",
+            help="Whose way of draining: kubectl, karpenter, cluster-autoscaler, cluster-api or one-by-one.",
+        ),
+    ] = "kubectl",
+    parallel: Annotated[
+        int | None,
+        typer.Option("--parallel", metavar="N", min=1, help="Nodes at a time, in the order given. Default: all."),
+    ] = None,
+    ready_after: Annotated[
+        str, typer.Option("--ready-after", metavar="DURATION", help="How long a replacement takes to become Ready.")
+    ] = "30s",
+    terminate_after: Annotated[
+        str, typer.Option("--terminate-after", metavar="DURATION", help="How long an evicted pod takes to go.")
+    ] = "10s",
+    return_after: Annotated[
+        str | None,
+        typer.Option(
+            "--return-after",
+            metavar="DURATION",
+            help="A drained node is back this much later, as after a reboot, and each is cordoned only in its turn. "
+            "Default: never.",
+        ),
+    ] = None,
+    new_node_after: Annotated[
+        str | None,
+        typer.Option(
+            "--new-node-after",
+            metavar="DURATION",
+            help="For a replacement that fits nowhere, an autoscaler adds a node in this time. Default: it does not.",
+        ),
+    ] = None,
+    policy: PolicyFile = None,
+    files: Filenames = None,
+    caller: CallerName = None,
+    caller_groups: CallerGroups = None,
+    at: At = None,
+    output: Output = "table",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    guard_namespace: GuardNamespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Forecast drains: order, waits, and what blocks for good.
+
+    Plays them against all rules and PodDisruptionBudgets together, and changes nothing. Exits with 1 if a drain
+    does not finish, a replacement fits nowhere, or the deadline is missed.
+
+    \b
+    Examples:
+      drainguard plan node/n1 node/n2
+      drainguard plan -l pool=db --deadline 2h --ready-after 3m
+      drainguard plan -l pool=web --parallel 1 --return-after 5m --at 2030-01-31T22:00:00Z
+      drainguard plan node/n1 --evictor karpenter --new-node-after 90s -o json
+    """
+    from webhook.cli.inquiry import inquire
+    from webhook.cli.output import print_json
+    from webhook.cli.plan_report import Report
+    from webhook.forecast.course import Course
+    from webhook.forecast.evictors import EVICTORS
+    from webhook.forecast.needs import for_placing
+    from webhook.forecast.player import Rollout, play
+    from webhook.forecast.world import Timing
+
+    queries = parse_targets(targets or (), selector, only_nodes=True)
+    timing = Timing(
+        duration("--ready-after", ready_after),
+        duration("--terminate-after", terminate_after),
+        _optional("--new-node-after", new_node_after),
+    )
+    rollout, limit = Rollout(parallel, _optional("--return-after", return_after)), _optional("--deadline", deadline)
+    with inquire(
+        policy=policy, files=files, at=at, kubeconfig=kubeconfig, context=context, guard_namespace=guard_namespace
+    ) as inquiry:
+        scene, nodes = inquiry.scene, find_targets(queries, None, inquiry.source).nodes
+        require([Query("Pod"), Query("Node")], inquiry.source)
+        who, way = inquiry.caller(caller, caller_groups), EVICTORS[evictor]
+        pods = [pod for node in nodes for tier in way.tiers(scene.snapshot.pods.on_node(node.name)) for pod in tier]
+        inquiry.gather(need for pod in pods for need in for_placing(pod))
+        inquiry.gather_for([who.evicting(pod) for pod in pods])
+        now, planned = inquiry.now, {node.name for node in nodes}
+        for other in sorted(scene.ledger.drains.keys() - planned) if scene.policy.limits_drains else ():
+            if scene.ledger.drain_of(other, now):
+                inquiry.warn(f"{other} is being drained too, and is taken to stand still; name it to have it played")
+        forecast = play(scene, [Course(node.name, way, who) for node in nodes], timing, rollout, now)
+        inquiry.say_basis()
+    report = Report(forecast, way, timing, rollout, limit)
+    if output == "json":
+        print_json({**report.as_json(), "caller": who.as_json(), **inquiry.as_json()})
+    else:
+        report.print()
+    raise typer.Exit(0 if report.verdict == "finishes" else 1)
+
+
+def _optional(flag: str, text: str | None) -> float | None:
+    return None if text is None else duration(flag, text)

@@ -1,0 +1,128 @@
+"""The cluster as a command uses it: plain calls that return when they are done, with errors fit to print."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
+
+from webhook.cluster.client import ApiError, Client, Json, connect
+from webhook.model.errors import InputError
+from webhook.model.kinds import KINDS
+from webhook.model.objects import View
+from webhook.model.query import Query
+
+T = TypeVar("T")
+_PARALLEL_READS = 8
+
+
+class ForbiddenError(InputError):
+    pass
+
+
+@dataclass
+class Reading:
+    views: list[View] = field(default_factory=list)
+    # The API server's words for each query that our rights do not cover.
+    forbidden: dict[Query, str] = field(default_factory=dict)
+    # What is wrong with each object that had to be left out.
+    unreadable: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def open_session(kubeconfig: Path | None, context: str | None) -> Iterator["Session"]:
+    with asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        try:
+            yield Session(runner, runner.run(stack.enter_async_context(connect(kubeconfig, context))))
+        finally:
+            runner.run(stack.aclose())
+
+
+class Session:
+    def __init__(self, runner: asyncio.Runner, client: Client) -> None:
+        self._runner, self._client = runner, client
+        self.namespace = client.credentials.namespace
+        self.server = client.credentials.server
+
+    def whoami(self) -> tuple[str, tuple[str, ...]] | None:
+        """None if the API server does not say."""
+        return self._run(self._whoami())
+
+    def config_map(self, namespace: str, name: str) -> Json | None:
+        return self._run(self._client.find(_config_map_path(namespace, name)))
+
+    def patch_config_map(self, namespace: str, name: str, data: dict[str, str | None]) -> None:
+        self._run(self._client.call("PATCH", _config_map_path(namespace, name), {"data": data}))
+
+    def annotate_node(self, name: str, annotations: dict[str, str | None]) -> None:
+        path = f"{KINDS['Node'].path()}/{quote(name, safe='')}"
+        self._run(self._client.call("PATCH", path, {"metadata": {"annotations": annotations}}))
+
+    def read(
+        self, queries: Collection[Query], progress: Callable[[int], None] = lambda _: None, timeout: float | None = None
+    ) -> Reading:
+        """`progress` is told how many objects have come so far."""
+        return self._run(self._read_all(queries, progress), timeout)
+
+    def _run(self, work: Awaitable[T], timeout: float | None = None) -> T:
+        async def bounded() -> T:
+            async with asyncio.timeout(timeout):
+                return await work
+
+        try:
+            return self._runner.run(bounded())
+        except TimeoutError as error:
+            raise InputError(f"the API server at {self.server} is too slow") from error
+        except ApiError as error:
+            raise (ForbiddenError if error.status == 403 else InputError)(str(error)) from error
+
+    async def _whoami(self) -> tuple[str, tuple[str, ...]] | None:
+        try:
+            return await self._client.whoami()
+        except ApiError as error:
+            if error.status in (403, 404):
+                return None
+            raise
+
+    async def _read_all(self, queries: Collection[Query], progress: Callable[[int], None]) -> Reading:
+        reading, waiting = Reading(), iter(queries)
+
+        async def work() -> None:
+            for query in waiting:
+                try:
+                    await self._read(query, reading, progress)
+                except ApiError as error:
+                    if error.status != 403:
+                        raise
+                    reading.forbidden[query] = str(error)
+
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for _ in range(_PARALLEL_READS):
+                    tasks.create_task(work())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        return reading
+
+    async def _read(self, query: Query, reading: Reading, progress: Callable[[int], None]) -> None:
+        if query.name:
+            if view := await self._client.view(query.kind, query.namespace, query.name):
+                reading.views.append(view)
+            return
+        kind = KINDS[query.kind]
+        selectors = {"labelSelector": query.labels, "fieldSelector": query.node and f"spec.nodeName={query.node}"}
+        params = {name: value for name, value in selectors.items() if value}
+        async for page in self._client.pages(kind.path(query.namespace or None), params):
+            for item in page.items or ():
+                try:
+                    reading.views.append(kind.decode(item))
+                except InputError as error:
+                    reading.unreadable.append(str(error))
+            progress(len(reading.views))
+
+
+def _config_map_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{quote(namespace, safe='')}/configmaps/{name}"

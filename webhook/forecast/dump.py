@@ -1,0 +1,75 @@
+"""Reads what `kubectl get -o yaml` or `-o json` wrote."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from webhook.model.errors import InputError
+from webhook.model.kinds import KINDS
+from webhook.model.objects import View
+from webhook.model.snapshot import Snapshot, identity
+from webhook.policy.documents import read_documents
+
+MAX_DUMP_BYTES = 256 << 20
+_API_VERSIONS = {"ConfigMap": "v1", **{name: kind.api_version for name, kind in KINDS.items()}}
+
+
+class Dump:
+    """The objects of one or more files. Of two with the same name, the later one counts."""
+
+    def __init__(self) -> None:
+        # The kinds that were dumped, as far as one can tell: a plain `List` does not say what it has none of.
+        self.kinds: set[str] = set()
+        self.config_maps: dict[tuple[str, str], Any] = {}
+        self._views: dict[tuple[str, str, str], View] = {}
+
+    def add(self, data: bytes, source: str) -> None:
+        for number, document in enumerate(read_documents(data, source, MAX_DUMP_BYTES), 1):
+            for where, kind, manifest in self._objects(document, f"{source}: document {number}", None):
+                try:
+                    self._add_object(kind, manifest)
+                except InputError as error:
+                    raise InputError(f"{where}{_title(manifest)}: {error}") from error
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._views.values())
+
+    def _objects(self, value: Any, where: str, implied: str | None) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """The objects of the kinds that we read. The items of the API server's own lists have their kind implied."""
+        if isinstance(value, list):
+            for number, item in enumerate(value, 1):
+                yield from self._objects(item, f"{where}, item {number}", implied)
+            return
+        if not isinstance(value, dict):
+            raise InputError(f"{where} is not a Kubernetes object; make the dump with kubectl get -o yaml or -o json")
+        kind = value.get("kind", implied)
+        if not isinstance(kind, str) or not kind:
+            # kubectl writes a List's kind after its items.
+            raise InputError(f"{where} has no kind" + ("; is it cut short?" if "items" in value else ""))
+        if kind.endswith("List") and ("items" in value or kind == "List"):
+            listed = kind.removesuffix("List")
+            if not listed or _is_ours(listed, value):
+                self.kinds.update({listed} & KINDS.keys())
+                yield from self._objects(value.get("items") or [], where, listed or None)
+        elif _is_ours(kind, value):
+            yield where, kind, value
+        elif known := next((name for name in _API_VERSIONS if name != kind and name.lower() == kind.lower()), None):
+            raise InputError(f"{where} has the kind {kind}, which Kubernetes spells {known}")
+
+    def _add_object(self, kind: str, manifest: dict[str, Any]) -> None:
+        if kind != "ConfigMap":
+            view = KINDS[kind].convert(manifest)
+            self._views[identity(view)] = view
+            self.kinds.add(kind)
+        elif isinstance(metadata := manifest.get("metadata"), dict):
+            self.config_maps[str(metadata.get("namespace")), str(metadata.get("name"))] = manifest
+
+
+def _is_ours(kind: str, manifest: dict[str, Any]) -> bool:
+    """Other API groups have a Node, a Job or a StatefulSet of their own."""
+    ours = _API_VERSIONS.get(kind)
+    return ours is not None and str(manifest.get("apiVersion", ours)).rpartition("/")[0] == ours.rpartition("/")[0]
+
+
+def _title(manifest: dict[str, Any]) -> str:
+    metadata = manifest.get("metadata")
+    return f" ({metadata['name']})" if isinstance(metadata, dict) and "name" in metadata else ""

@@ -1,0 +1,16 @@
+# Karpenter retries a refusal for ever, so whatever may not clear by itself has a maxHold.
+# Keep each below the NodePool's terminationGracePeriod, after which Karpenter deletes pods without asking.
+apiVersion: drainguard.io/v1alpha1
+kind: DrainGuardPolicy
+rules:
+  - name: consolidation-pace
+    match: {nodeTaints: [karpenter.sh/disrupted]}
+    maxHold: 1h
+    draining: {maxNodes: 3}
+  - name: keep-serving
+    maxHold: 10m
+    unavailable: {max: 25%, settle: 15s}
+  - name: let-pods-warm-up
+    match: {users: ["system:serviceaccount:*:karpenter"]}
+    maxHold: 10m
+    protect: {minPodAge: 5m}

@@ -1,0 +1,74 @@
+"""The manual against the product: its policies load, its commands parse, its links lead somewhere."""
+
+import re
+import shlex
+
+import pytest
+import typer
+
+from sandbox.tools import CHECKOUT
+from tests.support.evictions import bare_pods, evict_eventually, stored_ledger, wait_verdict
+from tests.support.policies import loaded, rate, rules
+from tests.support.world import NOON
+from webhook.cli.main import app
+from webhook.policy.lint import lint
+
+PAGES = {path: path.read_text() for path in (CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md")))}
+POLICIES = [path.read_text() for path in sorted((CHECKOUT / "examples").glob("*.yaml"))]
+POLICIES += [
+    b for text in PAGES.values() for b in re.findall(r"```yaml\n(.*?)```", text, re.S) if "DrainGuardPolicy" in b
+]
+COMMANDS = sorted(
+    {
+        command.strip()
+        for text in PAGES.values()
+        for block in re.findall(r"```(?:sh|console)\n(.*?)```", text, re.S)
+        for command in re.findall(r"(?m)(?:^ *|^\$ |\| )(?:kubectl )?drainguard ([^#|>\n]+)", block.replace("\\\n", ""))
+    }
+)
+
+
+@pytest.mark.parametrize("text", POLICIES, ids=range(len(POLICIES)))
+def test_every_policy_loads_without_a_warning(text):
+    assert lint(loaded(text), NOON) == []
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_every_command_parses(line):
+    command, words = typer.main.get_command(app), shlex.split(line)
+    while hasattr(command, "commands") and not words[0].startswith("-"):
+        command = command.commands[words.pop(0)]
+    options = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
+    assert {word.partition("=")[0] for word in words if re.match(r"--?[a-z]", word)} <= options | {
+        "--help",
+        "--install-completion",
+    }
+
+
+def test_every_flag_of_serve_is_documented():
+    flags = {name for parameter in typer.main.get_command(app).commands["serve"].params for name in parameter.opts}
+    assert {flag for flag in flags if f"`{flag}`" not in PAGES[CHECKOUT / "docs" / "operations.md"]} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        target = (page.parent / path).resolve() if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", PAGES[target])
+            assert anchor in {re.sub(r"[^a-z0-9 -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[CHECKOUT / "README.md"]
+
+
+def test_the_off_switch_and_the_reset_work_as_written(cluster, namespace, guard):
+    first, second, third = bare_pods(cluster, namespace, 3)
+    guard(rules(rate(1)))
+    off, reset = re.findall(r"```sh\nkubectl (.*)\n```", PAGES[CHECKOUT / "docs" / "operations.md"])
+
+    evict_eventually(cluster, first)
+    for command, pod in ((reset, second), (off, third)):
+        wait_verdict(cluster, pod, 429)
+        cluster.wait_for(lambda: not stored_ledger(cluster)["entries"], "the eviction to be confirmed")
+        assert cluster.kubectl(*shlex.split(command)).returncode == 0
+        evict_eventually(cluster, pod)

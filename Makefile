@@ -41,6 +41,9 @@ chaos: tools
 bench: tools
 	$(BIN)/python -m benchmarks $(ARGS)
 
+soak: tools
+	$(BIN)/python -m benchmarks soak
+
 manifests: tools
 	$(BIN)/python -m sandbox.chart
 

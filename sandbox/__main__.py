@@ -1,15 +1,13 @@
 """`make sandbox`: a guarded cluster to play with, until Ctrl-C."""
 
-import signal
-import sys
 import sysconfig
 import time
-from contextlib import suppress
 
 from sandbox.cluster import Cluster
 from sandbox.guard import Guard
 from sandbox.objects import daemon_set, deployment, namespace, pdb, stateful_set
-from sandbox.tools import ToolError, tool
+from sandbox.program import run_until_interrupted
+from sandbox.tools import tool
 
 _WELCOME = """
 Nodes n1, n2 and n3 run the namespace "shop", guarded by drainguard's default policy. In another terminal:
@@ -52,10 +50,4 @@ def _run() -> None:
 
 
 if __name__ == "__main__":
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.default_int_handler)
-    try:
-        with suppress(KeyboardInterrupt):
-            _run()
-    except (ToolError, RuntimeError, TimeoutError) as error:
-        sys.exit(str(error))
+    run_until_interrupted(_run)

@@ -142,7 +142,7 @@ def test_nobody_becomes_the_reconciler_by_its_name():
 
 
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(max_size=5),
+    st.none() | st.booleans() | st.integers() | st.text("a/\n", max_size=5),
     lambda inner: (
         st.lists(inner, max_size=2)
         | st.dictionaries(st.sampled_from(["metadata", "deleteOptions", "uid", "name"]), inner)

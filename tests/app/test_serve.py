@@ -18,7 +18,8 @@ from tests.support.policies import DO_NOT_EVICT, protect, rate, rules
 
 KUBECONFIG = {
     "current-context": "c",
-    "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+    "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+    "users": [{"name": "u", "user": {"token": "s3cret"}}],
     "clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:1"}}],
 }
 

@@ -37,7 +37,7 @@ class LedgerStore:
         # Given what we knew of a ledger that somebody else has made again, perhaps from less.
         self.on_replaced: Callable[[Ledger], None] = lambda _: None
         self.on_restored: Callable[[str], None] = lambda _: None
-        self._client, self._namespace = client, namespace
+        self._client, self.namespace = client, namespace
         self._collection = f"/api/v1/namespaces/{namespace}/configmaps"
         self._path = f"{self._collection}/{CONFIG_MAP}"
         self.watch = Watch(
@@ -107,7 +107,7 @@ class LedgerStore:
 
     def _lose(self, *, saw_last_state: bool) -> None:
         self._missing, self._saw_last_state = True, saw_last_state
-        self.problem = f"the ledger ({self._namespace}/{CONFIG_MAP}) is missing and is being made again"
+        self.problem = f"the ledger ({self.namespace}/{CONFIG_MAP}) is missing and is being made again"
         self._needs_repair.set()
 
     def _adopt(self, found: Json, *, newest: bool = False) -> bool:

@@ -50,6 +50,9 @@ class Unguarded:
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old is None or not has_gone(old, new) or old.finished or self._book.view.has(old.uid):
             return
+        if old.namespace == self._store.namespace:
+            # The registration leaves these out, and every node upgrade moves them.
+            return
         caches = self._judge.caches
         departing = self._judge.policy.is_departing(caches.snapshot.nodes.get(old.node))
         evicted = old.marked_evicted or (new is not None and new.uid == old.uid and new.marked_evicted)

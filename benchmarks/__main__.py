@@ -1,0 +1,45 @@
+"""`make bench`, or `python -m benchmarks [NAME...]`."""
+
+import argparse
+import os
+import platform
+from collections.abc import Callable, Iterable
+
+from benchmarks import allows, audit_speed, largest, refusals, soak
+from benchmarks.figures import Figure
+from benchmarks.fleet import Fleet
+from sandbox.program import run_until_interrupted
+
+# In this order: the last one evicts the pods that the others ask about.
+_ON_A_CLUSTER = {"refusals": refusals.run, "largest": largest.run, "allows": allows.run}
+_ALONE: dict[str, Callable[[], Iterable[Figure]]] = {"audit": audit_speed.run, "soak": soak.run}
+
+
+def _show(name: str, figures: Iterable[Figure]) -> None:
+    print(f"\n{name}", flush=True)
+    for what, value, unit in figures:
+        print(f"  {what:<68}{value:>10,.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}", flush=True)
+
+
+def main() -> None:
+    known = [*_ON_A_CLUSTER, *_ALONE]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)}; default: all but soak")
+    names = parser.parse_args().names or known[:-1]
+    if unknown := set(names) - set(known):
+        parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
+    if len(os.sched_getaffinity(0)) < 2:
+        parser.error("the server and its load need a core each")
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    if chosen := [name for name in _ON_A_CLUSTER if name in names]:
+        fleet = Fleet(15_000)
+        with fleet.cluster() as cluster:
+            for name in chosen:
+                _show(name, _ON_A_CLUSTER[name](cluster, fleet))
+    for name, run in _ALONE.items():
+        if name in names:
+            _show(name, run())
+
+
+if __name__ == "__main__":
+    run_until_interrupted(main)

@@ -1,0 +1,21 @@
+"""What a benchmark reports."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from sandbox.processes import Process
+
+# A name, a value and its unit.
+Figure = tuple[str, float, str]
+
+
+def ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    """The median over rounds, each of which ran the two side by side."""
+    return statistics.median(mine / other for mine, other in zip(ours, theirs, strict=True))
+
+
+def memory(process: Process, field: str = "VmHWM") -> float:
+    """Peak resident memory in MB, or with `VmRSS` the present one."""
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 / 1e6 for line in lines if line.startswith(f"{field}:"))

@@ -1,0 +1,155 @@
+"""The largest cluster that Kubernetes supports: 150,000 pods on 5,000 nodes."""
+
+import random
+import re
+import signal
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from urllib.parse import quote
+
+import urllib3
+
+from benchmarks import load, refusals
+from benchmarks.figures import Figure, memory, ratio
+from benchmarks.fleet import SHARED_TAINT, Fleet, node_name, store
+from sandbox import objects
+from sandbox.client import Json
+from sandbox.cluster import Cluster
+from sandbox.guard import Guard
+from sandbox.pki import trusting
+from sandbox.tools import CHECKOUT
+from webhook.policy.default import DEFAULT_POLICY_TEXT
+
+_STARTS, _DECISION_ROUNDS, _TAINTED_NODES, _UPDATES_A_SECOND = 2, 5, 100, 200
+_STORM_POLICY = DEFAULT_POLICY_TEXT + (
+    "  - {name: fit, match: {namespaces: [stuck]}, protect: {nodeFit: true}}\ntaints: {settle: 0s}\n"
+)
+_CONTINUE = re.compile(rb'"continue":"([^"]+)"')
+
+
+def misfits() -> list[Json]:
+    """Pods that fit nowhere. Only the first kind is ruled out by an index: the others visit every node."""
+    crowded = {"labelSelector": {"matchLabels": {"app": "misfit"}}, "topologyKey": "topology.kubernetes.io/zone"}
+    kinds: list[objects.PodOptions] = [
+        {"requests": {"cpu": "30"}},
+        {"node_selector": {"pool": "retired"}},
+        {"pod_spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [crowded]}}}},
+    ]
+    pods = []
+    for number in range(110):
+        options: objects.PodOptions = {"labels": {"app": "misfit"}, "tolerations": [SHARED_TAINT], **kinds[number % 3]}
+        pods.append(objects.pod(f"misfit-{number}", "stuck", node=node_name(number // 2), **options))
+    return [objects.namespace("stuck", status={"phase": "Active"}), *pods]
+
+
+def run(small: Cluster, small_fleet: Fleet) -> Iterator[Figure]:
+    fleet = Fleet(150_000)
+    with fleet.cluster(*misfits()) as cluster:
+        yield from _start(cluster)
+        with Guard(cluster, _STORM_POLICY, proxied=True, wait=False) as guard:
+            guard.wait_ready(600)
+            with Guard(small, _STORM_POLICY) as small_guard:
+                yield from _decisions(guard, fleet, small_guard, small_fleet)
+            yield from _storm(guard, fleet)
+
+
+def _start(cluster: Cluster) -> Iterator[Figure]:
+    listings, starts = [], []
+    for _ in range(_STARTS):
+        began = time.monotonic()
+        size = _list_pods(cluster)
+        listings.append(time.monotonic() - began)
+        with Guard(cluster, wait=False) as guard:
+            began = time.monotonic()
+            guard.replica.wait_ready(600)
+            starts.append(time.monotonic() - began)
+            resting = memory(guard.replica.process)
+    yield "a pod as JSON", size / 150_000 / 1000, "kB"
+    yield "one raw listing", statistics.median(listings), "s"
+    yield "from start until ready", statistics.median(starts), "s"
+    yield "until ready against the listing (target: at most 2)", ratio(starts, listings), "x"
+    yield "peak memory until ready", resting, "MB"
+
+
+def _list_pods(cluster: Cluster) -> int:
+    """In pages of 500, as any controller does, and with nothing decoded."""
+    headers, token, size = {"Authorization": f"Bearer {cluster.tokens['admin']}"}, b"", 0
+    with urllib3.connection_from_url(cluster.url, ssl_context=trusting(cluster.ca_file.read_text())) as pool:
+        while True:
+            page = pool.request("GET", f"/api/v1/pods?limit=500&continue={quote(token)}", headers=headers).data
+            size += len(page)
+            if not (more := _CONTINUE.search(page, 0, 2000)):
+                return size
+            token = more[1]
+
+
+def _decisions(guard: Guard, fleet: Fleet, small_guard: Guard, small_fleet: Fleet) -> Iterator[Figure]:
+    """By the guard's own histogram, which leaves out HTTP and TLS: those are the same at any size."""
+    sides = [(guard, fleet), (small_guard, small_fleet)]
+    requests = [load.reviews(refusals.spread(each, small_fleet.pods)) for _, each in sides]
+    means: list[list[float]] = [[], []]
+    for _ in range(1 + _DECISION_ROUNDS):
+        for (asked, _), batch, found in zip(sides, requests, means, strict=True):
+            before = asked.metric("drainguard_decision_duration_seconds_sum")
+            refusals.ask(asked.cluster, asked.replica.port, batch, b"needs 10 healthy pods")
+            found.append((asked.metric("drainguard_decision_duration_seconds_sum") - before) / len(batch) * 1e6)
+    yield "one decision at 150,000 pods", statistics.median(means[0][1:]), "µs"
+    yield "one decision at 15,000 pods", statistics.median(means[1][1:]), "µs"
+    yield "the first against the second (target: at most 1.2)", ratio(means[0][1:], means[1][1:]), "x"
+
+
+def _storm(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
+    """A relist, steady updates, a reconciler pass and a stuck drain, all at once."""
+    cluster, chance = guard.cluster, random.Random(1)
+    retries = load.reviews(("stuck", pod["metadata"]["name"]) for pod in misfits()[1:])
+
+    def update() -> None:
+        count = _UPDATES_A_SECOND // 10
+        store(
+            cluster.plane.etcd, (fleet.pod(chance.randrange(fleet.pods), chance.random() < 0.5) for _ in range(count))
+        )
+
+    def retry() -> None:
+        refusals.ask(cluster, guard.replica.port, retries, b'"allowed":false')
+
+    def caught_up() -> bool:
+        # Only a watch that follows the relist can make the cache this young.
+        relisted = guard.proxy.count("GET /api/v1/pods") >= 2 * pages
+        return relisted and guard.metric("drainguard_cache_age_seconds", kind="Pod") < 5
+
+    pages, holds = guard.proxy.count("GET /api/v1/pods"), guard.metric("drainguard_reasons_total", check="nodeFit")
+    command = ["env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-m", "benchmarks.pinger", str(guard.replica.ops_port)]
+    pinger = cluster.run_in_background(*command)
+    with _every(0.1, update), _every(5, retry):
+        store(cluster.plane.etcd, (fleet.node(number, "dedicated=db") for number in range(_TAINTED_NODES)))
+        cluster.wait_for(lambda: guard.proxy.expire_watches("WATCH */pods"), "a watch to expire")
+        cluster.wait_for(caught_up, "the relist", 900)
+    pinger.send(signal.SIGTERM)
+    yield "refusals by nodeFit meanwhile", guard.metric("drainguard_reasons_total", check="nodeFit") - holds, ""
+    yield "refusals for a stale cache meanwhile", guard.metric("drainguard_reasons_total", rule="guard"), ""
+    yield "longest stall of the event loop (target: under 100)", float(pinger.wait().stdout) * 1000, "ms"
+    yield "peak memory, through the relist (target: at most 400)", memory(guard.replica.process), "MB"
+
+
+@contextmanager
+def _every(seconds: float, job: Callable[[], None]) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        due = time.monotonic()
+        while not done.wait(max(0, due - time.monotonic())):
+            job()
+            due += seconds
+
+    with ThreadPoolExecutor(1) as pool:
+        repeating = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+        repeating.result()

@@ -164,7 +164,7 @@ class _Tally:
             case.departing,
             charge=_charge(case, rules) if verdict == "allow" else None,
             unconditional=self.way_out is not None or would_be is not None or case.pod.finished,
-            clocks=_clocks(case, rules, refusals) if verdict != "allow" and case.departing else {},
+            clocks=_clocks(case, rules, refusals, self.lifts) if verdict != "allow" and case.departing else {},
         )
 
 
@@ -181,10 +181,10 @@ def _charge(case: Case, rules: list[Rule]) -> Charge:
     return Charge(counters, {rule.name: draining.zone_of(case, rule.draining) for rule in rules if rule.draining})
 
 
-def _clocks(case: Case, rules: list[Rule], refusals: list[Reason]) -> dict[str, float]:
+def _clocks(case: Case, rules: list[Rule], refusals: list[Reason], lifts: list[Lift]) -> dict[str, float]:
     yielding = [rule.name for rule in rules if rule.max_hold is not None]
+    # A rule that has yielded keeps its clock while another still refuses, or it would begin to hold again.
+    names = [reason.rule for reason in refusals] + [lift.rule for lift in lifts if lift.way == "maxHold"]
     return {
-        clock_of(case, reason.rule): _CLOCK_MEMORY if reason.rule in yielding else DRAIN_PATIENCE
-        for reason in refusals
-        if reason.rule != "guard"
+        clock_of(case, name): _CLOCK_MEMORY if name in yielding else DRAIN_PATIENCE for name in names if name != "guard"
     }

@@ -108,6 +108,7 @@ def plan(
         for other in sorted(scene.ledger.drains.keys() - planned) if scene.policy.limits_drains else ():
             if scene.ledger.drain_of(other, now):
                 inquiry.warn(f"{other} is being drained too, and is taken to stand still; name it to have it played")
+        inquiry.source.progress(f"Playing {len(pods):,} evictions")
         forecast = play(scene, [Course(node.name, way, who) for node in nodes], timing, rollout, now)
         inquiry.say_basis()
     report = Report(forecast, way, timing, rollout, limit)

@@ -29,6 +29,8 @@ class Source(Protocol):
     # How many queries have been made, and what is wrong with the objects that were left out.
     reads: int
     unreadable: list[str]
+    # Shows on a terminal what is going on.
+    progress: Callable[[str], None]
 
     def read(self, queries: Sequence[Query]) -> dict[Query, str]:
         """Bring the objects into the snapshot. Returns why, for each query that cannot be answered."""
@@ -55,7 +57,7 @@ class _Dumps:
     name, namespace, reads = "the dump", "default", 0
 
     def __init__(self, files: Sequence[str], progress: Callable[[str], None]) -> None:
-        self._dump = Dump()
+        self._dump, self.progress = Dump(), progress
         self.unreadable: list[str] = []
         for file in files:
             if file == "-":
@@ -82,7 +84,7 @@ class _Cluster:
     name = "the cluster"
 
     def __init__(self, session: "Session", progress: Callable[[str], None]) -> None:
-        self._session, self._progress = session, progress
+        self._session, self.progress = session, progress
         self.snapshot, self.namespace, self.reads = Snapshot(), session.namespace, 0
         self.unreadable: list[str] = []
         self._done: set[Query] = set()
@@ -113,7 +115,7 @@ class _Cluster:
         return query not in self._forbidden and self._done.isdisjoint(covering)
 
     def _fetch(self, queries: list[Query]) -> None:
-        reading = self._session.read(queries, lambda count: self._progress(f"Reading: {count:,} objects"))
+        reading = self._session.read(queries, lambda count: self.progress(f"Reading: {count:,} objects"))
         for view in reading.views:
             self.snapshot.put(view)
         for query in reading.forbidden:

@@ -77,9 +77,12 @@ class Course:
             default=math.inf,
         )
 
-    def waits_its_turn(self) -> list[bool]:
-        """For each held pod, whether a `draining` rule is among what holds it."""
-        return [any(reason.check == "draining" for reason in refusals(decision)) for _, decision in self.held.values()]
+    def needs_a_slot(self) -> bool:
+        """Whether nothing but a free slot of a `draining` rule can let any of the held pods go."""
+        return bool(self.held) and all(
+            any(reason.check == "draining" and reason.clears_at is None for reason in refusals(decision))
+            for _, decision in self.held.values()
+        )
 
     def blockers(self) -> list[tuple[Pod, list[Reason]]]:
         """The pods that stayed, each with the reasons that waiting does not end, or else with all."""

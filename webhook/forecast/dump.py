@@ -72,4 +72,4 @@ def _is_ours(kind: str, manifest: dict[str, Any]) -> bool:
 
 def _title(manifest: dict[str, Any]) -> str:
     metadata = manifest.get("metadata")
-    return f" ({metadata['name']})" if isinstance(metadata, dict) and "name" in metadata else ""
+    return f" ({metadata['name']})" if isinstance(metadata, dict) and metadata.get("name") else ""

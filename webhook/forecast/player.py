@@ -19,7 +19,9 @@ from webhook.rules.drains import clock_is_spent, ending
 # What has not let go by then counts as blocked for good.
 HORIZON = 366 * 86400.0
 # Windows that never coincide keep promising an opening. This many in a row without an eviction end the search.
-_MOST_IDLE_STEPS = 2000
+_MOST_IDLE_STEPS = 5000
+# During a long wait another rule may begin to refuse, which starts its `maxHold` clock. So the evictor looks in.
+_LONGEST_JUMP = 7 * 3600.0
 # The retries that a jump in time skips are made up for at this interval, to keep drains and hold clocks alive.
 _KEEP_ALIVE = DRAIN_PATIENCE * 0.9
 
@@ -113,17 +115,16 @@ class _Player:
         if self._may_start():
             return now
         moments = [self._world.next_event, *(course.due for course in self._active)]
-        if any(any(course.waits_its_turn()) for course in self._active):
+        if self._scene.policy.limits_drains:
             drains = self._ledger.drains.values()
             moments += [min(d["moved"], d["asked"]) + DRAIN_PATIENCE + 0.001 for d in drains if is_moving(d, now)]
         return min(moments)
 
     def _wake(self) -> None:
-        """After a change, the evictors' next tries are worth playing; but not of a node that waits for a slot."""
+        """After a change, the evictors' next tries are worth playing; of a queued node, only once a slot is free."""
         version, slots = self._world.version, self._slots()
         for course in self._active:
-            turns = course.waits_its_turn()
-            if slots != self._seen_slots or (version != self._seen_version and not (turns and all(turns))):
+            if not slots >= self._seen_slots or (version != self._seen_version and not course.needs_a_slot()):
                 course.due = min(course.due, course.next_try(self._world.now))
         self._seen_version, self._seen_slots = version, slots
 
@@ -166,7 +167,10 @@ class _Player:
                 if not pod.terminating and self._ask(course, pod) and evictor.one_at_a_time:
                     break
         gives_up = course.started + evictor.patience if course.held else math.inf
-        course.due = course.next_try(min(course.clears_at(), gives_up))
+        clears_at = course.clears_at()
+        course.due = course.next_try(
+            min(clears_at, gives_up, now + _LONGEST_JUMP if clears_at < math.inf else math.inf)
+        )
         if now >= gives_up:
             self._end(course, "gaveUp")
         else:

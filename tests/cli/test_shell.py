@@ -45,6 +45,7 @@ def test_a_closed_pipe_is_quiet(dump, buffered):
     command, env = [*DRAINGUARD, "explain", "no/n2", "-f", dump], os.environ | {"PYTHONUNBUFFERED": buffered}
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True, check=False, env=env)
     os.close(writer)
+    assert result.returncode == 141, "status 1 would say that the drain is blocked"
     assert [line for line in result.stderr.splitlines() if not line.startswith("Using ")] == []
 
 

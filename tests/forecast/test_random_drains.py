@@ -8,7 +8,7 @@ import pytest
 from tests.support.drain_checker import PATIENCE, History
 from tests.support.random_drains import App, Limit, Setup, random_setup
 
-SEEDS = range(250)
+SEEDS = range(500)
 TWO_NODES = {"zones": {"n1": "a", "n2": "b", "spare": "a"}, "drains": dict.fromkeys(["n1", "n2"], ("kubectl", "bot"))}
 
 

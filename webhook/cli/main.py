@@ -48,6 +48,11 @@ def main() -> None:
     try:
         try:
             app()
+        except SystemExit as exiting:
+            # Typer answers a closed pipe with status 1, which here means "blocked".
+            if isinstance(exiting.__context__, BrokenPipeError):
+                raise exiting.__context__ from None
+            raise
         finally:
             sys.stdout.flush()
     except InputError as error:

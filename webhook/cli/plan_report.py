@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf
 from typing import Any, Literal
 
 from webhook.audit.review.wording import counted
@@ -79,7 +80,7 @@ class Report:
 
     def _in_order(self) -> list[Course]:
         """By when each node is empty; those that never are come last."""
-        return sorted(self.forecast.courses, key=lambda course: (course.outcome != "drained", course.ended))
+        return sorted(self.forecast.courses, key=lambda course: course.ended if course.outcome == "drained" else inf)
 
     def _offset(self, instant: float) -> float:
         return round(instant - self.forecast.started, 3)

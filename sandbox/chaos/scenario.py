@@ -29,7 +29,7 @@ def limits_for(pace: int) -> Limits:
 
     rates = (
         Rate("Node", share(0.4), 1),
-        Rate("Workload", share(0.1, 5), 5),
+        Rate("Workload", share(0.1, 3), 3),
         Rate("Zone", share(0.5, 2), 2),
         Rate("Namespace", share(0.35, 2), 2),
         Rate("Cluster", share(1, 2), 2),

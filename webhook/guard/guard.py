@@ -104,11 +104,24 @@ class Guard:
                     return self._charged(live, decision)
                 ticket = self._book.submit(live)
             decision = await ticket.answer
+            if decision.charge is not None and (ready := await self._turned_ready(live)):
+                self._withdraw(ticket)
+                live, ticket = ready, self._book.submit(ready)
+                decision = await ticket.answer
             if decision.charge is not None:
                 ticket = None
             return live, decision
         finally:
             self._withdraw(ticket)
+
+    async def _turned_ready(self, request: Request) -> Request | None:
+        """An unready pod passes limits on availability. If it turned Ready before its entry was stored, another
+        eviction may have been admitted on the strength of it, and only a read after the write can tell.
+        """
+        if request.pod is None or request.pod.ready:
+            return None
+        live = await self._read_live(request)
+        return live if live.pod is not None and live.pod.ready else None
 
     async def _read_live(self, request: Request) -> Request:
         async with self._reads:

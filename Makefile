@@ -27,6 +27,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint tools
+	$(BIN)/python -m sandbox.tools browser
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 demo: tools

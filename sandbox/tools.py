@@ -44,7 +44,16 @@ def install(root: Path = CHECKOUT / ".tools") -> Path:
         "kubernetes-helm==4.2.0",
         "opa==1.17.0",
     ]
-    prefix = root / f"kubernetes-{version}"
+    return _install(root / f"kubernetes-{version}", specs)
+
+
+def install_browser(root: Path = CHECKOUT / ".tools") -> Path:
+    """Firefox, with the libraries that it expects of a desktop, for the tests of the HTML review."""
+    return _install(root / "firefox", ["firefox==157.0", "geckodriver==0.37.1", "gtk3", "alsa-lib", "dbus"])
+
+
+def _install(prefix: Path, specs: list[str]) -> Path:
+    root = prefix.parent
     # Written last, so that an interrupted install is started afresh.
     receipt = prefix / ".installed"
     root.mkdir(parents=True, exist_ok=True)
@@ -109,6 +118,6 @@ def _rattler_main(prefix: str, cache: str, *specs: str) -> None:
 
 if __name__ == "__main__":
     try:
-        print(install() / "bin")
+        print((install_browser() if sys.argv[1:] == ["browser"] else install()) / "bin")
     except ToolError as error:
         sys.exit(str(error))

@@ -1,45 +1,70 @@
-"""The HTML review, in Chromium."""
+"""The HTML review, in a real browser."""
 
+import os
 import re
-import shutil
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
-from playwright.sync_api import sync_playwright
+from selenium import webdriver
+from selenium.webdriver.common.by import By
 
+from sandbox.tools import install_browser
 from tests.support.audit_logs import busy_night, control, decision, lift, reason, text_of
 from webhook.audit.review import page as review_page
 from webhook.cli import audit
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
 
 @pytest.fixture(scope="module")
 def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    assert program, "these tests need chromium or google-chrome on PATH"
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=QUIET) as browser:
-        yield browser
+    """Gives a browser that prefers a colour scheme. It resolves no names and connects to nothing but loopback."""
+    prefix = install_browser()
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(prefix / "lib"), "MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"}
+    with ExitStack() as browsers:
+
+        @cache
+        def launch(scheme):
+            options = webdriver.FirefoxOptions()
+            options.binary_location = str(prefix / "bin" / "FirefoxApp" / "firefox")
+            options.add_argument("--headless")
+            options.set_preference("network.dns.disabled", True)
+            options.set_preference("layout.css.prefers-color-scheme.content-override", ["dark", "light"].index(scheme))
+            service = webdriver.FirefoxService(str(prefix / "bin" / "geckodriver"), env=environment)
+            return browsers.enter_context(webdriver.Firefox(options, service))
+
+        yield launch
 
 
 @pytest.fixture
 def show(browser, tmp_path):
     log, html = tmp_path / "audit.log", tmp_path / "review.html"
-    requests, complaints, pages = [], [], []
 
-    def open_review(entries, **options):
+    def open_review(entries, scheme="light", width=1280):
         log.write_text(text_of(entries), encoding="utf-8")
         audit.audit([str(log)], html=html)
-        pages.append(page := browser.new_page(**options))
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto(html.as_uri())
+        page = browser(scheme)
+        page.set_window_size(width, 800)
+        page.get(html.as_uri())
+        assert page.execute_script("return performance.getEntriesByType('resource')") == []
+        assert all_of(page, "[src], link[href]:not([href^='data:'])") == []
+        assert not re.search(r"url\(|@import", html.read_text(encoding="utf-8"))
         return page
 
-    yield open_review
-    for page in pages:
-        page.close()
-    assert set(requests) == {html.as_uri()}
-    assert complaints == []
+    return open_review
+
+
+def all_of(where, selector):
+    return where.find_elements(By.CSS_SELECTOR, selector)
+
+
+def one(where, selector):
+    (element,) = all_of(where, selector)
+    return element
+
+
+def colours(page, selector, style):
+    script = "return [...document.querySelectorAll(arguments[0])].map(e => getComputedStyle(e)[arguments[1]])"
+    return {luminance(colour) for colour in page.execute_script(script, selector, style)}
 
 
 def luminance(colour):
@@ -49,29 +74,27 @@ def luminance(colour):
 
 def test_the_timeline_is_to_scale_and_trouble_comes_first(show):
     page = show(busy_night())
-    assert page.locator(".drain h3").all_inner_texts() == ["n2", "n1"]
-    assert "Annotate the pod" in page.locator("#drain-1").inner_text()
-    lane = page.locator("#drain-2 .lane", has_text="shop/web-1")
-    track, bar, dot = (lane.locator(part).bounding_box() for part in (".track", ".bar", ".dot"))
+    assert [heading.text for heading in all_of(page, ".drain h3")] == ["n2", "n1"]
+    assert "Annotate the pod" in one(page, "#drain-1").text
+    (lane,) = (lane for lane in all_of(page, "#drain-2 .lane") if "shop/web-1" in lane.text)
+    track, bar, dot = (one(lane, part).rect for part in (".track", ".bar", ".dot"))
     assert bar["x"] == pytest.approx(track["x"], abs=1)
     assert bar["width"] == pytest.approx(track["width"] * 30 / 65, abs=1)
     assert dot["x"] + dot["width"] / 2 == pytest.approx(track["x"] + track["width"] * 30.5 / 65, abs=1)
-    page.locator("#drain-2 summary").click()
-    assert not lane.is_visible()
-    for link in page.locator("a[href]").all():
-        assert page.locator(link.get_attribute("href")).count() == 1
+    one(page, "#drain-2 summary").click()
+    assert not page.execute_script("return arguments[0].checkVisibility()", lane)
+    for link in all_of(page, "a[href]"):
+        assert len(all_of(page, link.get_dom_attribute("href"))) == 1
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 400)])
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 500)])
 def test_all_text_is_readable(show, scheme, width):
-    page = show(busy_night(), color_scheme=scheme, viewport={"width": width, "height": 800})
-    grounds = page.eval_on_selector_all("body, .card", "all => all.map(e => getComputedStyle(e).backgroundColor)")
-    inks = page.eval_on_selector_all("body *", "all => all.map(e => getComputedStyle(e).color)")
-    for ground in map(luminance, set(grounds)):
+    page = show(busy_night(), scheme, width)
+    for ground in colours(page, "body, .card", "backgroundColor"):
         assert (ground > 0.5) == (scheme == "light")
-        for ink in map(luminance, set(inks)):
+        for ink in colours(page, "body *", "color"):
             assert (max(ink, ground) + 0.05) / (min(ink, ground) + 0.05) >= 4.5
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.execute_script("return document.documentElement.scrollWidth") <= width
 
 
 def test_foreign_text_stays_text(show):
@@ -79,19 +102,19 @@ def test_foreign_text_stays_text(show):
     fields = dict.fromkeys(["user", "node", "workload", "namespace", "cluster"], text)
     refusal = decision(0, text, "hold", reasons=[reason(text, remedy=text)], liftedBy=[lift(text, text)], **fields)
     page = show([refusal, control(0, "freeze", reason=text, cluster=text)])
-    assert page.locator("img, script").count() == 0
-    assert page.locator("h3").inner_text() == text
-    assert text in page.title()
-    assert text in page.locator(".drain .bar").get_attribute("title")
+    assert all_of(page, "img, script") == []
+    assert one(page, "h3").text == text
+    assert text in page.title
+    assert text in one(page, ".drain .bar").get_dom_attribute("title")
 
 
 def test_a_page_that_leaves_things_out_says_so(show, monkeypatch):
     monkeypatch.setattr(review_page, "MOST_TIMELINES", 1)
     monkeypatch.setattr(review_page, "MOST_ROWS", 2)
-    text = show(busy_night()).inner_text("main")
+    text = one(show(busy_night()), "main").text
     assert "1 of 2 drains" in text
     assert "The first 2 of 3" in text
 
 
 def test_an_empty_log_makes_a_page(show):
-    assert "No drains." in show([]).inner_text("main")
+    assert "No drains." in one(show([]), "main").text

@@ -168,6 +168,10 @@ rules:
     resourceNames: [drainguard-ledger]
     verbs: [get, patch]
   - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [drainguard-policy]
+    verbs: [get]
+  - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch]
 

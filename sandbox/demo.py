@@ -83,9 +83,11 @@ class Demo:
         self._guard.replica.stop()
         _REVIEW.parent.mkdir(exist_ok=True)
         log = self._guard.replica.process.stdout_path
-        for options in ([], ["--by", "caller"], ["--html", str(_REVIEW)]):
+        for options in (["--html", _REVIEW.name], ["--by", "caller"]):
             _say(f"$ drainguard audit audit.log {' '.join(options)}")
+            options = [str(_REVIEW) if option == _REVIEW.name else option for option in options]
             _say(_output(self._cluster.run_in_background(*FROM_CHECKOUT, "audit", log, *options)))
+        _say(f"The same, with a timeline of each drain: {_REVIEW.as_uri()}")
 
     def _drain(self, node: str) -> Process:
         _say(f"$ kubectl drain {node}")

@@ -85,6 +85,7 @@ def test_freeze_and_bypass_reach_every_replica_and_are_audited(cluster, namespac
     assert viewer("explain", "no/n1", "no/n2", "-ojson").verdicts == {"p0": "allow", "b0": "hold", "e0": "hold"}
 
     assert operator("bypass", "n1", "--clear").status == 0
+    assert running.wait_records(event="bypassEnded")[0]["node"] == "n1"
     wait_everywhere(running, free, "frozen")
     assert not cluster.get("Node", "n1")["metadata"].get("annotations")
     assert operator("unfreeze").out.startswith(f"Ended the freeze by {user}")

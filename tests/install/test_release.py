@@ -141,7 +141,7 @@ WHO_MAY = {
     "create pods/eviction default/web": {"drainguard"},
     "get secrets drainguard/drainguard-tls": {"drainguard"},
     f"update {ADMISSION}:validatingwebhookconfigurations drainguard": {"drainguard"},
-    "get configmaps drainguard/drainguard-policy": {"viewer"},
+    "get configmaps drainguard/drainguard-policy": {"viewer", "operator"},
     "get configmaps drainguard/drainguard-ledger": {"drainguard", "viewer", "operator"},
     "patch configmaps drainguard/drainguard-ledger": {"operator"},
     "patch nodes n1": {"operator"},

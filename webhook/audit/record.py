@@ -10,9 +10,10 @@ VERSION = 1
 Outcome = Literal["evicted", "abandoned", "unguarded"]
 # What each adds to the record:
 #   policyLoad      policy, message                  policyRejected  message
-#   freeze          until, reason, user              unfreeze        message
+#   freeze          until, reason, user              unfreeze        user, message
 #   bypass          node, until, reason, user        ledgerRestored  message
 #   drainEnded      node, started, ending            recordsDropped  count
+#   bypassEnded     node, message
 #   reconcilerBackoff  namespace, workload, node, until, message
 ControlEvent = Literal[
     "policyLoad",
@@ -20,6 +21,7 @@ ControlEvent = Literal[
     "freeze",
     "unfreeze",
     "bypass",
+    "bypassEnded",
     "ledgerRestored",
     "drainEnded",
     "recordsDropped",

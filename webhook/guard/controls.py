@@ -31,13 +31,12 @@ class Controls:
             self._audit.control("unfreeze", f"{old.since}-{old.until}", user=user, message=f"ended early: {old.reason}")
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
-        if new is None or (bypass := new.bypass) is None or (old is not None and old.bypass == bypass):
+        before, now = old.bypass if old else None, time.time()
+        if new is None or new.bypass == before:
             return
-        if bypass.until > time.time():
-            fields = {
-                "node": new.name,
-                "until": format_time(bypass.until),
-                "reason": bypass.reason,
-                "user": bypass.user,
-            }
-            self._audit.control("bypass", f"{new.name}-{bypass.until}", **fields)
+        if (bypass := new.bypass) is not None and bypass.until > now:
+            fields = {"until": format_time(bypass.until), "reason": bypass.reason, "user": bypass.user}
+            self._audit.control("bypass", f"{new.name}-{bypass.until}", node=new.name, **fields)
+        elif before is not None and before.until > now:
+            message = f"ended early: {before.reason}"
+            self._audit.control("bypassEnded", f"{new.name}-{before.until}", node=new.name, message=message)

@@ -86,7 +86,9 @@ def _by_rule(review: Review) -> list[Item]:
     items = []
     for rule, marks in marked.items():
         holds = [attempt.hold_by(mark) for effect, attempt, mark in marks if effect == "refused"]
-        counts = {effect: sum(mark.requests for kind, _, mark in marks if kind == effect) for effect in effects}
+        counts: dict[str, int] = {
+            effect: sum(mark.requests for kind, _, mark in marks if kind == effect) for effect in effects
+        }
         items.append(
             {"rule": rule, "pods": count_pods(attempt for _, attempt, _ in marks), **counts}
             | {"heldSeconds": _seconds(covered(holds))}

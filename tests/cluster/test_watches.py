@@ -83,6 +83,7 @@ def test_odd_and_huge_objects_stop_no_watch_and_touch_no_other_pod(cluster, name
         ),
         objects.pdb("nobody", namespace, min_available=1, spec={"selector": None}),
     )
+    cluster.annotate(objects.node("n2"), {"drainguard.io/bypass-until": "9999-12-31T23:59:59-23:00"})
     (last,) = bare_pods(cluster, namespace, 1)
 
     def from_the_cache(name):
@@ -95,6 +96,7 @@ def test_odd_and_huge_objects_stop_no_watch_and_touch_no_other_pod(cluster, name
     for name in ("strange", "invalid"):
         assert "fits on no other node" in refusal(from_the_cache(name))
     assert running.proxy.count("GET /api/v1/pods") == 1
+    assert "bug" not in running.log()
 
 
 async def test_an_object_that_cannot_be_read_is_skipped_and_a_list_is_paged(bare_cluster, namespace, caplog):

@@ -114,4 +114,8 @@ class _KindSink:
 
     def _tell(self, old: View | None, new: View | None) -> None:
         for listener in self._listeners:
-            listener(old, new)
+            try:
+                listener(old, new)
+            except Exception:
+                # A restart would meet the same object again, and so never end.
+                log.exception("bug while following the %s %s", self._kind.name, getattr(new or old, "name", ""))

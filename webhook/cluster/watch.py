@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 # Objects handled between two turns of the event loop: a few milliseconds' worth.
 BATCH = 100
 _LONGEST_PAUSE = 3.0
+# More events a second than a cluster makes. A watch this busy was working off a backlog, and may not have finished.
+_BACKLOG_RATE = 2000
 
 
 class Sink(Protocol):
@@ -119,7 +121,7 @@ class Watch:
                     self._handle(_decode_event(line))
                 if (count := count + 1) % BATCH == 0:
                     await asyncio.sleep(0)
-        if time.monotonic() - started >= span * 0.95:
+        if time.monotonic() - started >= span * 0.95 and count < span * _BACKLOG_RATE:
             self.complete_as_of = started + span * 0.95
         else:
             await asyncio.sleep(0.1)

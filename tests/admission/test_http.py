@@ -38,8 +38,8 @@ def asked():
 
 
 @pytest.fixture
-async def client(aiohttp_client, asked):
-    return await aiohttp_client(Admission(asked).application())
+async def client(aiohttp_client, aiohttp_raw_server, asked):
+    return await aiohttp_client(await aiohttp_raw_server(Admission(asked).handle))
 
 
 def changed(**request):
@@ -92,18 +92,19 @@ async def test_every_form_of_one_eviction_gets_the_same_verdict(client, review):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        (b"", "Invalid JSON"),
-        (b"\xff\xfe{", "Invalid JSON"),
-        (b"[" * 100_000, "Invalid JSON"),
-        (b"[]", "should be an object"),
-        (json.dumps(REVIEW | {"kind": "Pod"}), "kind: Input should be 'AdmissionReview'"),
-        (json.dumps(objects.merged(REVIEW, {"request": None})), "request: Field required"),
+        (b"", "truncated"),
+        (b"\xff\xfe{", "malformed"),
+        (b'{"more": ' + b"[" * 100_000, "nested too deeply"),
+        (b"[]", "Expected `object`, got `array`"),
+        (json.dumps(REVIEW | {"kind": "Pod"}), "'Pod' - at `$.kind`"),
+        (json.dumps(objects.merged(REVIEW, {"request": None})), "missing required field `request`"),
         (json.dumps(changed(uid="")), "request.uid"),
         (json.dumps(changed(name=5)), "request.name"),
         (json.dumps(changed(name=None, object=None)), "names no pod"),
-        (json.dumps(changed(object={"deleteOptions": {"dryRun": "All"}})), "not an Eviction: deleteOptions.dryRun"),
+        (json.dumps(changed(object={"deleteOptions": {"dryRun": "All"}})), "deleteOptions.dryRun"),
+        (json.dumps(REVIEW).encode().replace(b"operator", b"\xff"), "UTF-8"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 async def test_a_body_that_is_no_review_gets_a_400_that_says_why(client, body, cause):
     answer = await client.post("/validate", data=body)
@@ -136,6 +137,10 @@ async def test_the_guard_must_answer_before_the_api_server_gives_up(client, aske
     assert asked.asked[0][1] == seconds
 
 
+async def test_nothing_else_is_served(client):
+    assert [(await answer).status for answer in (client.get("/validate"), client.post("/other"))] == [405, 404]
+
+
 def test_nobody_becomes_the_reconciler_by_its_name():
     review = parse_review(json.dumps(admission_review("default", "p", user="drainguard:reconciler")).encode())
     assert eviction_request(review, "guard")[0].user == "drainguard:reconciler (claimed)"
@@ -155,7 +160,8 @@ VALUES = st.recursive(
 def test_any_value_in_any_field_is_either_read_or_named(field, value):
     body = json.dumps(REVIEW | {"request": REVIEW["request"] | {field: value}}).encode()
     try:
-        outcome = eviction_request(parse_review(body), "guard")[0].name
+        question = eviction_request(parse_review(body), "guard")
+        outcome = question[0].name if question else "p"
     except InputError as error:
         outcome = "p" if f"request.{field}" in str(error) else str(error)
     assert outcome == (value if field == "name" and value and isinstance(value, str) else "p")

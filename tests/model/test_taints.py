@@ -49,7 +49,7 @@ def test_comparisons_are_about_the_taints_value(tolerated, tainted):
     [("tier", True), ("ti*", True), ("tier=5", True), ("*=5", True), ("tier=", False), ("Tier", False), ("*5", False)],
 )
 def test_patterns(pattern, named):
-    assert TAINT.is_named_by([pattern]) is named
+    assert TAINT.is_named_by((pattern,)) is named
 
 
 def test_signals_are_well_known_and_placement_is_not():

@@ -1,56 +1,53 @@
-"""AdmissionReview, in and out."""
+"""AdmissionReview, in and out. By msgspec and not pydantic, which took a tenth of the whole hot path to read one."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from pydantic.alias_generators import to_camel
 
 from webhook.model.errors import InputError
 from webhook.model.text import printable
 from webhook.model.verdict import DECISION_ANNOTATION, RECONCILER, REQUESTED_BY, Decision, Request, explanation
+from webhook.model.wire import Wire
 
 # The API server cuts longer warnings anyway, once there are many.
 _LONGEST_WARNING = 256
-_encode = msgspec.json.Encoder().encode
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel)
-
-
-class _Resource(_Part):
-    group: str = ""
+class _Resource(Wire, frozen=True):
     resource: str
+    group: str = ""
 
 
-class _User(_Part):
+class _User(Wire, frozen=True):
     username: str = ""
     groups: tuple[str, ...] | None = None
 
 
-class _Metadata(_Part):
+class _Metadata(Wire, frozen=True):
     name: str = ""
     namespace: str = ""
     annotations: dict[str, str] | None = None
 
 
-class _Preconditions(_Part):
+class _Preconditions(Wire, frozen=True):
     uid: str | None = None
 
 
-class _DeleteOptions(_Part):
+class _DeleteOptions(Wire, frozen=True):
     dry_run: tuple[str, ...] | None = None
     preconditions: _Preconditions | None = None
 
 
-class _Eviction(_Part):
+class _Eviction(Wire, frozen=True):
     metadata: _Metadata | None = None
     delete_options: _DeleteOptions | None = None
 
 
-class _Request(_Part):
-    uid: str = Field(min_length=1)
+_NULL = msgspec.Raw(b"null")
+
+
+class _Request(Wire, frozen=True):
+    uid: Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
     resource: _Resource
     sub_resource: str | None = None
     name: str | None = None
@@ -58,50 +55,60 @@ class _Request(_Part):
     user_info: _User | None = None
     dry_run: bool | None = None
     # Another resource's object may have any shape.
-    object: _Eviction | Any = Field(None, union_mode="left_to_right")
+    object: msgspec.Raw = _NULL
 
 
-class Review(_Part):
+class Review(Wire, frozen=True):
     api_version: Literal["admission.k8s.io/v1", "admission.k8s.io/v1beta1"]
     kind: Literal["AdmissionReview"]
     request: _Request
 
-    @property
-    def is_eviction(self) -> bool:
-        asked = self.request
-        return asked.sub_resource == "eviction" and asked.resource.resource == "pods" and not asked.resource.group
+
+class _Annotations(msgspec.Struct, gc=False, rename="kebab", omit_defaults=True):
+    """For the API server's audit log, under our webhook's name."""
+
+    verdict: str
+    would_be: str | None = None
+    rules: str = ""
+    lifted_by: str = ""
+    node: str = ""
+    pod_uid: str = ""
+    workload: str | None = None
+    dry_run: str = ""
+    departing: str = ""
 
 
-_NO_METADATA, _NO_OPTIONS, _NOBODY = _Metadata(), _DeleteOptions(), _User()
+_NO_EVICTION, _NO_METADATA, _NO_OPTIONS, _NOBODY = _Eviction(), _Metadata(), _DeleteOptions(), _User()
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_decode_review = msgspec.json.Decoder(Review).decode
+_decode_eviction = msgspec.json.Decoder(_Eviction | None).decode
+_encode = msgspec.json.Encoder().encode
 
 
 def parse_review(body: bytes) -> Review:
     try:
-        return Review.model_validate_json(body)
-    except ValidationError as error:
-        raise InputError(f"the body is not an AdmissionReview: {_faults(error)}") from error
+        return _decode_review(body)
+    except _UNREADABLE as error:
+        raise InputError(f"the body is not an AdmissionReview: {_fault(error)}") from error
 
 
-def eviction_request(review: Review, own_user: str | None) -> tuple[Request, bool]:
-    """The question for the guard, and whether the reconciler has had it decided and recorded already."""
+def eviction_request(review: Review, own_user: str | None) -> tuple[Request, bool] | None:
+    """The question for the guard, and whether the reconciler has had it recorded already. None: not an eviction."""
     asked = review.request
-    eviction = asked.object
-    if not isinstance(eviction, _Eviction):
-        try:
-            eviction = _Eviction.model_validate(eviction or {})
-        except ValidationError as error:
-            raise InputError(f"request.object is not an Eviction: {_faults(error)}") from error
-    metadata, options, who = (
-        eviction.metadata or _NO_METADATA,
-        eviction.delete_options or _NO_OPTIONS,
-        asked.user_info or _NOBODY,
-    )
+    if asked.sub_resource != "eviction" or asked.resource.resource != "pods" or asked.resource.group:
+        return None
+    try:
+        eviction = _decode_eviction(asked.object) or _NO_EVICTION
+    except _UNREADABLE as error:
+        raise InputError(f"request.object is not an Eviction: {_fault(error)}") from error
+    metadata, options = eviction.metadata or _NO_METADATA, eviction.delete_options or _NO_OPTIONS
     namespace, name = asked.namespace or metadata.namespace, asked.name or metadata.name
     if not (namespace and name):
         raise InputError("the review names no pod: request.namespace and request.name are needed")
+    who = asked.user_info or _NOBODY
     user, groups, recorded = who.username, who.groups or (), False
-    if user == own_user and (metadata.annotations or {}).get("requested-by") == REQUESTED_BY:
-        user, groups, recorded = RECONCILER, (), DECISION_ANNOTATION in (metadata.annotations or {})
+    if user == own_user and metadata.annotations and metadata.annotations.get("requested-by") == REQUESTED_BY:
+        user, groups, recorded = RECONCILER, (), DECISION_ANNOTATION in metadata.annotations
     elif user == RECONCILER:
         user = f"{user} (claimed)"
     # kubectl's --dry-run=server shows only in the body.
@@ -118,49 +125,44 @@ def not_ours(review: Review) -> bytes:
 
 
 def verdict(review: Review, request: Request, decision: Decision) -> bytes:
-    allowed = decision.verdict == "allow"
-    response: dict[str, Any] = {"uid": request.uid, "allowed": allowed}
-    refusals = [] if allowed else [reason for reason in decision.reasons if reason.action != "Warn"]
-    if len(refusals) < len(decision.reasons):
-        response["warnings"] = [
-            printable(
-                f"drainguard: {request.namespace}/{request.name}: "
-                f"{'' if reason.action == 'Warn' else 'would be refused by '}{reason.rule}: {reason.message}"
-            )[:_LONGEST_WARNING]
-            for reason in decision.reasons
-            if allowed or reason.action == "Warn"
-        ]
+    allowed, pod = decision.verdict == "allow", request.pod
+    rules, refusals, causes, warnings = {}, [], [], []
+    for reason in decision.reasons:
+        rules[reason.rule] = True
+        if allowed or reason.action == "Warn":
+            cause = reason.rule if reason.action == "Warn" else f"would be refused by {reason.rule}"
+            warning = f"drainguard: {request.namespace}/{request.name}: {cause}: {reason.message}"
+            warnings.append(printable(warning)[:_LONGEST_WARNING])
+        else:
+            refusals.append(reason)
+            if reason.rule == "pdb":
+                causes.append({"reason": "DisruptionBudget", "message": reason.message})
+    annotations = _Annotations(
+        decision.verdict,
+        decision.would_be,
+        ",".join(rules),
+        ",".join({lift.way: True for lift in decision.lifted_by}) if decision.lifted_by else "",
+        pod.node if pod else "",
+        pod.uid if pod else "",
+        decision.workload,
+        "true" if request.dry_run else "",
+        "true" if decision.departing else "",
+    )
+    response: dict[str, Any] = {"uid": request.uid, "allowed": allowed, "auditAnnotations": annotations}
+    if warnings:
+        response["warnings"] = warnings
     if refusals:
         # No retryAfterSeconds: client-go would then retry ten times out of sight, and overrun its caller's timeout.
         code, word = (429, "TooManyRequests") if decision.verdict == "hold" else (403, "Forbidden")
-        status = response["status"] = {"code": code, "reason": word, "message": explanation(refusals)}
-        for reason in refusals:
-            if reason.rule == "pdb":
-                status["details"] = {"causes": [{"reason": "DisruptionBudget", "message": reason.message}]}
-    response["auditAnnotations"] = _annotations(request, decision)
+        response["status"] = {"code": code, "reason": word, "message": explanation(refusals)}
+        if causes:
+            response["status"]["details"] = {"causes": causes}
     return _answer(review, response)
-
-
-def _annotations(request: Request, decision: Decision) -> dict[str, str]:
-    pod = request.pod
-    annotations = {
-        "verdict": decision.verdict,
-        "would-be": decision.would_be,
-        "rules": ",".join({reason.rule: None for reason in decision.reasons}),
-        "lifted-by": decision.lifted_by and ",".join({lift.way: None for lift in decision.lifted_by}),
-        "node": pod and pod.node,
-        "pod-uid": pod and pod.uid,
-        "workload": decision.workload,
-        "dry-run": request.dry_run and "true",
-        "departing": decision.departing and "true",
-    }
-    return {key: value for key, value in annotations.items() if value and isinstance(value, str)}
 
 
 def _answer(review: Review, response: dict[str, Any]) -> bytes:
     return _encode({"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response})
 
 
-def _faults(error: ValidationError) -> str:
-    faults = error.errors(include_input=False)[:3]
-    return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ") for fault in faults)
+def _fault(error: Exception) -> str:
+    return "it is nested too deeply" if isinstance(error, RecursionError) else printable(str(error))[:300]

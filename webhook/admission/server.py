@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from aiohttp import web
+from aiohttp import StreamReader, web
 
 from webhook.admission import review
 from webhook.guard.guard import Guard
@@ -20,31 +20,40 @@ class Admission:
         self.own_user: str | None = None
         self.closing = False
 
-    def application(self) -> web.Application:
-        # aiohttp's limit is a backstop for bodies of unstated length, and may be off by one.
-        application = web.Application(client_max_size=MOST_BYTES + 2)
-        application.router.add_post("/validate", self._validate)
-        return application
-
-    async def _validate(self, http: web.Request) -> web.Response:
-        if (http.content_length or 0) > MOST_BYTES or len(body := await http.read()) > MOST_BYTES:
+    async def handle(self, http: web.BaseRequest) -> web.Response:
+        """For aiohttp's low-level server: with one route, its router would only add to the hot path."""
+        path, _, query = http.raw_path.partition("?")
+        if path != "/validate" or http.method != "POST":
+            return web.Response(status=404 if path != "/validate" else 405, text="only POST /validate is served\n")
+        content = http.content
+        body = content.read_nowait()
+        if not content.at_eof():
+            body = await _rest_of(content, body)
+        if len(body) > MOST_BYTES:
             return web.Response(status=413, text="the body is larger than 4 MiB\n")
         try:
             asked = review.parse_review(body)
-            if asked.is_eviction:
-                request, recorded = review.eviction_request(asked, self.own_user)
+            question = review.eviction_request(asked, self.own_user)
         except InputError as error:
             return web.Response(status=400, text=f"{error}\n")
-        if asked.is_eviction:
-            request, decision = await self._guard.admit(request, _time_allowed(http.query_string), recorded=recorded)
-            answer = review.verdict(asked, request, decision)
-        else:
+        if question is None:
             answer = review.not_ours(asked)
+        else:
+            request, decision = await self._guard.admit(question[0], _time_allowed(query), recorded=question[1])
+            answer = review.verdict(asked, request, decision)
         response = web.Response(body=answer, content_type="application/json")
         if self.closing:
             # The API server keeps connections for minutes. This moves it to the other replicas before we stop.
             response.force_close()
         return response
+
+
+async def _rest_of(content: StreamReader, start: bytes) -> bytes:
+    """The whole body, or enough of it to show that it is too large."""
+    body = bytearray(start)
+    while len(body) <= MOST_BYTES and (chunk := await content.readany()):
+        body += chunk
+    return bytes(body)
 
 
 @lru_cache(maxsize=64)

@@ -87,15 +87,15 @@ class Replica:
 
     async def run(self, stop: asyncio.Event) -> None:
         ops = web.AppRunner(probes(self.readiness, self.metrics.registry), access_log=None, shutdown_timeout=1)
-        webhook = web.AppRunner(
-            self._admission.application(),
-            access_log=None,
-            # So that a request whose caller has gone is not charged.
+        # Cancellation, so that a request whose caller has gone is not charged.
+        server = web.Server(
+            self._admission.handle,
             handler_cancellation=True,
+            access_log=None,
             keepalive_timeout=_KEEP_ALIVE,
-            shutdown_timeout=_LAST_REQUESTS,
             auto_decompress=False,
         )
+        webhook = web.ServerRunner(server, shutdown_timeout=_LAST_REQUESTS)
         try:
             await _listen(ops, self._settings.ops_listen, None)
             await _listen(webhook, self._settings.listen, self.certificate)
@@ -155,7 +155,9 @@ class Replica:
             self._tasks.create_task(job)
 
 
-async def _listen(runner: web.AppRunner, address: Address, certificate: ServingCertificate | None) -> None:
+async def _listen(
+    runner: web.AppRunner | web.ServerRunner, address: Address, certificate: ServingCertificate | None
+) -> None:
     await runner.setup()
     context = certificate.context if certificate else None
     try:

@@ -79,7 +79,7 @@ def _kinds_above(pod: Pod, snapshot: Snapshot) -> set[str]:
     owner = pod.controller
     while owner is not None and owner.kind in CONTROLLER_KINDS and owner.kind not in kinds:
         kinds.add(owner.kind)
-        controller = snapshot.workloads.find(pod.namespace, owner)
+        controller = snapshot.workloads.find(owner)
         owner = controller.owner if controller else None
     if "ReplicaSet" in kinds and "pod-template-hash" in pod.labels and owner is None:
         kinds.add("Deployment")

@@ -120,7 +120,7 @@ class World:
         owner = old.controller
         if owner is None or old.finished or not old.taken_by_drain:
             return
-        controller = self._snapshot.workloads.find(old.namespace, owner)
+        controller = self._snapshot.workloads.find(owner)
         running = sum(pod.active for pod in self._snapshot.pods.owned_by(owner.uid))
         if controller is not None and controller.replicas is not None and running >= controller.replicas:
             return

@@ -33,6 +33,7 @@ DRAIN_PATIENCE = 15 * 60.0
 NOTE_INTERVAL = 60.0
 
 _BUCKETS_PER_WINDOW = 60
+_LONGEST_USER = 300
 # Clocks that `maxHold` needs may use all of the first number; those that only inform `status`, the second.
 _MOST_CLOCKS, _MOST_STATUS_CLOCKS = 3000, 300
 
@@ -85,14 +86,19 @@ class Ledger:
     def has(self, uid: str) -> bool:
         return uid in self.entries or self.is_gone(uid)
 
+    @property
+    def pod_count(self) -> int:
+        """At least as many as there are pods that it `has`."""
+        return len(self.entries) + sum(map(len, self.document["gone"].values()))
+
     def used(self, counter: str, window: float, now: float, apart_from: str = "") -> int:
         """Evictions in the window. One that is not confirmed counts whatever its age, as it may still happen."""
-        pending = self._pending_by_counter().get(counter, ())
-        used, horizon = float(len(pending) - (apart_from in pending)), now - window
+        pending = self._pending_by_counter().get(counter) if self.entries else None
+        used = len(pending) - (apart_from in pending) if pending else 0
         for bucket in self.document["counters"].get(counter, ()):
-            if bucket[0] > horizon:
-                used += bucket[1]
-        return int(used)
+            if bucket[0] > now - window:
+                used += int(bucket[1])
+        return used
 
     def frees_at(self, counter: str, window: float, now: float, slots: int) -> float:
         """When this many evictions will have left the window."""
@@ -130,7 +136,9 @@ class Ledger:
 
     def refusal_is_news(self, request: Request, decision: Decision, now: float) -> bool:
         """Whether `note_refusal` would change anything."""
-        drain = self.drain_of(request.pod.node, now) if request.pod and decision.departing else None
+        if request.pod is None or not decision.departing:
+            return False
+        drain = self.drain_of(request.pod.node, now)
         return (drain is not None and now - drain["asked"] > NOTE_INTERVAL) or any(self._due(decision, now))
 
     # Changes
@@ -148,7 +156,7 @@ class Ledger:
             "pod": pod.name,
             "node": pod.node,
             "workload": decision.workload or "",
-            "user": request.user,
+            "user": request.user[:_LONGEST_USER],
             "request": request.uid,
             "departing": decision.departing,
             "first": at,

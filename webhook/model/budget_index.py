@@ -39,13 +39,11 @@ class BudgetIndex:
             self._filed_under[new.namespace, new.name] = label
 
     def selecting(self, pod: Pod) -> list[Budget]:
-        shelves = self._by_label.get(pod.namespace)
-        if not shelves:
-            return []
-        return [
-            budget
-            for label in (_ANY_LABEL, *pod.labels.items())
-            if label in shelves
-            for budget in shelves[label].values()
-            if budget.selector.matches(pod.labels)
-        ]
+        found: list[Budget] = []
+        if shelves := self._by_label.get(pod.namespace):
+            for label in (_ANY_LABEL, *pod.labels.items()):
+                if label in shelves:
+                    for budget in shelves[label].values():
+                        if budget.selector.matches(pod.labels):
+                            found.append(budget)
+        return found

@@ -118,7 +118,7 @@ class _Controller(Wire, frozen=True):
             kind=self.KIND,
             namespace=intern(meta.namespace),
             name=meta.name,
-            uid=meta.uid,
+            uid=meta.uid or f"{self.KIND}/{meta.namespace}/{meta.name}",
             owner=owner,
             replicas=None if self.KIND == "Job" else self.spec.replicas,
             pod_labels=(self.spec.template.metadata.labels or {}) if speaks_for_itself else {},

@@ -5,6 +5,7 @@ that walked 150,000 pods would stall every verdict.
 """
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -16,6 +17,9 @@ BYPASS_UNTIL = "drainguard.io/bypass-until"
 BYPASS_REASON = "drainguard.io/bypass-reason"
 BYPASS_BY = "drainguard.io/bypass-by"
 LONGEST_BYPASS = 24 * 3600.0
+
+_KEY = attrgetter("key")
+_FINISHED = ("Succeeded", "Failed")
 
 Resources = Mapping[str, int]
 
@@ -93,11 +97,11 @@ class Pod(Struct, frozen=True, gc=False):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in _FINISHED
 
     @property
     def active(self) -> bool:
-        return not (self.terminating or self.finished)
+        return not self.terminating and self.phase not in _FINISHED
 
     @property
     def controller(self) -> Owner | None:
@@ -141,7 +145,7 @@ class Node(Struct, frozen=True, gc=False):
 
     @property
     def lost(self) -> bool:
-        return not self.ready or any(taint.key in LOST_NODE_TAINTS for taint in self.taints)
+        return not (self.ready and LOST_NODE_TAINTS.isdisjoint(map(_KEY, self.taints)))
 
 
 class Budget(Struct, frozen=True, gc=False):

@@ -10,6 +10,7 @@ from webhook.model.objects import Pod, PodTerm
 K = TypeVar("K")
 V = TypeVar("V")
 ANY_NAMESPACE = "*"
+_NOBODY: dict[str, Pod] = {}
 
 
 def drop_from(groups: dict[K, dict[str, V]], group: K, key: str) -> None:
@@ -26,6 +27,7 @@ class PodIndex:
         self._by_namespace: dict[str, dict[str, Pod]] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._by_owner: dict[str, dict[str, Pod]] = {}
+        self._serving: dict[str, int] = {}
         self._repelling: dict[str, dict[PodTerm, dict[str, Pod]]] = {}
         # By owner: pods that have left a node, or are leaving, and whose replacement has no node yet.
         self.displaced: dict[str, dict[str, Pod]] = {}
@@ -39,13 +41,17 @@ class PodIndex:
         return self._by_namespace.keys()
 
     def in_namespace(self, namespace: str) -> Collection[Pod]:
-        return self._by_namespace.get(namespace, {}).values()
+        return self._by_namespace.get(namespace, _NOBODY).values()
 
     def on_node(self, node: str) -> Collection[Pod]:
-        return self._by_node.get(node, {}).values()
+        return self._by_node.get(node, _NOBODY).values()
 
     def owned_by(self, uid: str) -> Collection[Pod]:
-        return self._by_owner.get(uid, {}).values()
+        return self._by_owner.get(uid, _NOBODY).values()
+
+    def serving(self, uid: str) -> int:
+        """How many of a controller's pods are Ready and not on their way out."""
+        return self._serving.get(uid, 0)
 
     def __iter__(self) -> Iterator[Pod]:
         for pods in self._by_namespace.values():
@@ -98,6 +104,7 @@ class PodIndex:
 
     def _link(self, pod: Pod) -> None:
         self._by_namespace.setdefault(pod.namespace, {})[pod.name] = pod
+        self._count_serving(pod, 1)
         for owner in pod.owners:
             self._by_owner.setdefault(owner.uid, {})[pod.uid] = pod
         if pod.node:
@@ -108,6 +115,7 @@ class PodIndex:
     def _unlink(self, pod: Pod) -> None:
         drop_from(self._by_namespace, pod.namespace, pod.name)
         drop_from(self._by_node, pod.node, pod.uid)
+        self._count_serving(pod, -1)
         for owner in pod.owners:
             drop_from(self._by_owner, owner.uid, pod.uid)
         for term in pod.placement.anti_affinity:
@@ -115,6 +123,13 @@ class PodIndex:
                 drop_from(terms, term, pod.uid)
                 if not terms:
                     del self._repelling[_scope(term)]
+
+    def _count_serving(self, pod: Pod, change: int) -> None:
+        if pod.ready and pod.active and (owner := pod.controller) is not None:
+            if count := self._serving.get(owner.uid, 0) + change:
+                self._serving[owner.uid] = count
+            else:
+                del self._serving[owner.uid]
 
     def _displace(self, pod: Pod) -> None:
         if (owner := pod.controller) is not None and pod.taken_by_drain:

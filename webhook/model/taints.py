@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -52,11 +53,18 @@ class Taint(Struct, frozen=True, gc=False):
     def __str__(self) -> str:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
-    def is_named_by(self, patterns: Iterable[str]) -> bool:
+    def is_named_by(self, patterns: tuple[str, ...]) -> bool:
         """Whether one of the `key` or `key=value` globs fits."""
-        return any(
-            fnmatchcase(f"{self.key}={self.value}" if "=" in pattern else self.key, pattern) for pattern in patterns
-        )
+        return any_named((self,), patterns)
+
+
+@lru_cache(maxsize=4096)
+def any_named(taints: tuple[Taint, ...], patterns: tuple[str, ...]) -> bool:
+    return any(
+        fnmatchcase(f"{taint.key}={taint.value}" if "=" in pattern else taint.key, pattern)
+        for taint in taints
+        for pattern in patterns
+    )
 
 
 class Toleration(Struct, frozen=True, gc=False):

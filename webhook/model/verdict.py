@@ -98,11 +98,8 @@ class Decision(Struct, frozen=True, gc=False):
 
 def explanation(reasons: Sequence[Reason]) -> str:
     """A line for each reason, with a remedy that several share given only after the last of them."""
-    return "\n".join(
-        printable(
-            f"{reason.rule}: {reason.message}"
-            if any(later.remedy == reason.remedy for later in reasons[index + 1 :])
-            else str(reason)
-        )
-        for index, reason in enumerate(reasons)
-    )
+    lines, given = [], set()
+    for reason in reversed(reasons):
+        lines.append(printable(f"{reason.rule}: {reason.message}" if reason.remedy in given else str(reason)))
+        given.add(reason.remedy)
+    return "\n".join(reversed(lines))

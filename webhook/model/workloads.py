@@ -1,6 +1,6 @@
 """The controllers above a pod."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from webhook.model.objects import Controller, Owner, Pod
 from webhook.model.pod_index import drop_from
@@ -12,6 +12,7 @@ _DEEPEST = 5
 class Workloads:
     def __init__(self) -> None:
         self._by_namespace: dict[tuple[str, str], dict[str, Controller]] = {}
+        self._by_uid: dict[str, Controller] = {}
         self._by_owner: dict[str, dict[str, Controller]] = {}
         self._labelled: dict[str, dict[str, Controller]] = {}
 
@@ -27,23 +28,25 @@ class Workloads:
     def replace(self, old: Controller | None, new: Controller | None) -> None:
         if old is not None:
             drop_from(self._by_namespace, (old.kind, old.namespace), old.name)
+            self._by_uid.pop(old.uid, None)
             drop_from(self._labelled, old.namespace, old.uid)
             if old.owner:
                 drop_from(self._by_owner, old.owner.uid, old.uid)
         if new is not None:
             self._by_namespace.setdefault((new.kind, new.namespace), {})[new.name] = new
+            self._by_uid[new.uid] = new
             if new.pod_labels:
                 self._labelled.setdefault(new.namespace, {})[new.uid] = new
             if new.owner:
                 self._by_owner.setdefault(new.owner.uid, {})[new.uid] = new
 
-    def find(self, namespace: str, owner: Owner) -> Controller | None:
+    def find(self, owner: Owner) -> Controller | None:
         """The controller that a reference points to. A namesake, or an object of another API group, is not it."""
-        controller = self.get(owner.kind, namespace, owner.name)
-        return controller if controller is not None and controller.uid == owner.uid else None
+        return self._by_uid.get(owner.uid)
 
-    def children(self, uid: str) -> Iterator[Controller]:
-        return iter(self._by_owner.get(uid, {}).values())
+    def children(self, uid: str) -> Mapping[str, Controller]:
+        """By UID."""
+        return self._by_owner.get(uid) or {}
 
     def with_pod_label(self, namespace: str, key: str, value: str) -> Iterator[Controller]:
         return (each for each in self._labelled.get(namespace, {}).values() if each.pod_labels.get(key) == value)
@@ -53,7 +56,7 @@ class Workloads:
         owner = pod.controller
         if owner is None:
             return f"Pod/{pod.name}", None
-        controller = self.find(pod.namespace, owner)
+        controller = self.find(owner)
         if controller is None and owner.kind == "ReplicaSet" and "pod-template-hash" in pod.labels:
             # A ReplicaSet too new for our cache, or missing from a dump, still tells its Deployment by its name.
             name = owner.name.removesuffix("-" + pod.labels["pod-template-hash"])
@@ -68,5 +71,5 @@ class Workloads:
             if controller.owner is None:
                 break
             owner = controller.owner
-            controller = self.find(pod.namespace, owner)
+            controller = self.find(owner)
         return f"{owner.kind}/{owner.name}", counted

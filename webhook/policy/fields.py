@@ -21,6 +21,7 @@ from pydantic.alias_generators import to_camel
 
 from webhook.model.objects import Node
 from webhook.model.selectors import LABEL_KEY, LABEL_VALUE, Labels, Requirement, Selector, parse_selector, selector_of
+from webhook.model.taints import any_named
 from webhook.model.times import format_duration, parse_duration
 
 # As Kubernetes reads them.
@@ -166,7 +167,7 @@ class Match(Section):
             (self.namespaces is None or is_namespace(subject.namespace))
             and (self.users is None or is_user(subject.user))
             and (self.groups is None or any(map(is_group, subject.groups)))
-            and (self.node_taints is None or (node and any(t.is_named_by(self.node_taints) for t in node.taints)))
+            and (self.node_taints is None or (node and any_named(node.taints, self.node_taints)))
             and _selects(self.pod_selector, subject.pod_labels)
             and _selects(self.namespace_selector, subject.namespace_labels)
             and _selects(self.node_selector, node.labels if node else None)

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema, fiel
 
 from webhook.model.kinds import CONTROLLER_KINDS
 from webhook.model.objects import ZONE_LABEL, Node
+from webhook.model.taints import any_named
 from webhook.model.verdict import RESERVED_RULES, Action
 from webhook.policy.fields import (
     AnySelector,
@@ -22,6 +23,7 @@ from webhook.policy.fields import (
     PositiveDuration,
     Scoped,
     Section,
+    Subject,
     Switch,
     TaintPattern,
     glob_matcher,
@@ -154,6 +156,11 @@ class Rule(Scoped):
     def check_name(self) -> str:
         return next(name for name in CHECK_NAMES if getattr(self, name) is not None)
 
+    @cached_property
+    def check(self) -> tuple[str, str, object]:
+        """The check's name, the rule's name and the check's settings, in one look-up for the hot path."""
+        return self.check_name, self.name, getattr(self, self.check_name)
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         given = [name for name in CHECK_NAMES if getattr(self, name) is not None]
@@ -222,8 +229,15 @@ class Policy(Section):
     def limits_drains(self) -> bool:
         return any(rule.draining for rule in self.rules)
 
+    @cached_property
+    def _scopes(self) -> tuple[tuple[Rule, bool], ...]:
+        return tuple((rule, rule.match.matches_everything and not rule.except_) for rule in self.rules)
+
+    def rules_for(self, subject: Subject) -> list[Rule]:
+        return [rule for rule, always in self._scopes if always or rule.applies_to(subject)]
+
     def is_departing(self, node: Node | None) -> bool:
-        return node is not None and (node.cordoned or any(t.is_named_by(self.drain_taints) for t in node.taints))
+        return node is not None and (node.cordoned or any_named(node.taints, self.drain_taints))
 
     def kinds_needed(self, *, reconciler: bool = True) -> frozenset[str]:
         """The kinds of object that decisions under this policy read, with or without the reconciler's."""

@@ -41,7 +41,7 @@ def decide(request: Request, snapshot: Snapshot, ledger: Ledger, policy: Policy,
     if pod.terminating or request.required_pod_uid not in (None, pod.uid):
         # Nothing will be evicted, and the API server has the right answer.
         return tally.decision(case)
-    rules = [rule for rule in policy.rules if rule.applies_to(subject)]
+    rules = policy.rules_for(subject)
     if request.doubt is None:
         _run_checks(case, rules, tally)
         if request.user == RECONCILER:
@@ -67,8 +67,8 @@ def _run_checks(case: Case, rules: list[Rule], tally: "_Tally") -> None:
         message = f"evictions are frozen{by} until {format_time(freeze.until)}: {freeze.reason}"
         tally.add(Reason("freeze", "freeze", "Hold", message, "To end it: drainguard unfreeze", freeze.until))
     for rule in rules:
-        name = rule.check_name
-        for finding in CHECKS[name](case, rule.name, getattr(rule, name)):
+        check, name, settings = rule.check
+        for finding in CHECKS[check](case, name, settings):
             tally.find(case, rule, finding)
     if (until := case.ledger.sits_out_until(case.pod.uid, case.now)) is not None:
         message = "the pod was allowed but stayed, so something else refuses it; it sits out a turn"
@@ -142,10 +142,12 @@ class _Tally:
 
     def decision(self, case: Case | None = None, rules: list[Rule] | None = None) -> Decision:
         """Without `rules`, an allow evicts nothing and so costs nothing."""
-        refusals = [reason for reason in self.reasons if reason.action != "Warn"]
+        refusals: list[Reason] = []
         verdict: Verdict = "allow"
-        if refusals:
-            verdict = "reject" if any(reason.action == "Reject" for reason in refusals) else "hold"
+        for reason in self.reasons:
+            if reason.action != "Warn":
+                refusals.append(reason)
+                verdict = "reject" if reason.action == "Reject" or verdict == "reject" else "hold"
         would_be = None
         if self.policy.mode == "Warn":
             verdict, would_be = "allow", verdict

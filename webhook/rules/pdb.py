@@ -60,12 +60,11 @@ def _reserved(case: Case, budget: Budget) -> list[str]:
 
 def _shortage(case: Case, budget: Budget) -> str:
     message = f"needs {budget.desired_healthy} healthy pods and has {budget.current_healthy}"
-    owner = case.pod.controller
-    siblings = case.snapshot.pods.owned_by(owner.uid) if owner else ()
-    if unready := [
-        describe_unready(p) for p in siblings if (p.terminating or p.ready_since is None) and not p.finished
-    ]:
-        return f"{message} ({listing(unready)})"
+    owner, pods = case.pod.controller, case.snapshot.pods
+    if owner is not None and len(siblings := pods.owned_by(owner.uid)) > pods.serving(owner.uid):
+        unready = [describe_unready(pod) for pod in siblings if (pod.terminating or not pod.ready) and not pod.finished]
+        if unready:
+            return f"{message} ({listing(unready)})"
     if 0 < budget.expected_pods <= budget.desired_healthy:
         return f"{message}; with {budget.expected_pods} in all, it can never allow a disruption"
     return message

@@ -1,6 +1,6 @@
 """`rate`: so many evictions in a sliding window."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from webhook.ledger.ledger import Ledger
 from webhook.model.objects import ZONE_LABEL
@@ -13,35 +13,34 @@ _WHERE = {"Node": "from node", "Namespace": "in namespace", "Workload": "of", "Z
 
 def counter_for(case: Case, name: str, rate: Rate) -> str | None:
     """The counter that this eviction is charged to. A pod with no node, or a node with no zone, has none."""
-    match rate.per:
-        case "Cluster":
-            return f"{name} Cluster"
+    match per := rate.per:
         case "Node":
             scope = case.pod.node
         case "Namespace":
             scope = case.pod.namespace
+        case "Cluster":
+            return f"{name} Cluster"
         case "Workload":
             scope = f"{case.pod.namespace}/{case.workload}"
         case "Zone":
             scope = case.node.labels.get(ZONE_LABEL, "") if case.node else ""
-    return f"{name} {rate.per} {scope}" if scope else None
+    return f"{name} {per} {scope}" if scope else None
 
 
 def scope_of(counter: str) -> str:
     return "".join(counter.split(" ", 2)[2:])
 
 
-def check(case: Case, name: str, rate: Rate) -> Iterator[Finding]:
+def check(case: Case, name: str, rate: Rate) -> Sequence[Finding]:
     counter = counter_for(case, name, rate)
     if counter is None or (used := case.ledger.used(counter, rate.window, case.now, case.pod.uid)) < rate.max:
-        return
+        return ()
     where = "in the cluster" if rate.per == "Cluster" else f"{_WHERE[rate.per]} {scope_of(counter)}"
     if rate.max == 0:
-        yield Finding("rate", f"the limit for evictions {where} is 0")
-        return
+        return [Finding("rate", f"the limit for evictions {where} is 0")]
     clears_at = case.ledger.frees_at(counter, rate.window, case.now, used - rate.max + 1)
     usage = f"{used} of {rate.max} evictions {where} in the last {format_duration(rate.window)}"
-    yield Finding("rate", f"{usage}; next slot in {format_wait(clears_at - case.now)}", clears_at)
+    return [Finding("rate", f"{usage}; next slot in {format_wait(clears_at - case.now)}", clears_at)]
 
 
 def usage(policy: Policy, ledger: Ledger, now: float) -> Iterator[tuple[Rule, str, int]]:

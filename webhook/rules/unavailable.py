@@ -1,6 +1,6 @@
 """`unavailable`: so many of a workload's replicas out of service at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from webhook.model.objects import Controller, Pod
 from webhook.model.times import format_wait
@@ -8,16 +8,30 @@ from webhook.policy.schema import Unavailable
 from webhook.rules.case import Case, Finding, describe_unready, listing
 
 
-def check(case: Case, name: str, rule: Unavailable) -> Iterator[Finding]:
-    pod, ledger = case.pod, case.ledger
-    if case.replicated_by is None or not pod.ready:
-        return
-    subject, controllers = _group(case, case.replicated_by, rule.group_by_label)
-    desired = sum(controller.replicas or 0 for controller in controllers)
+def check(case: Case, name: str, rule: Unavailable) -> Iterable[Finding]:
+    pod, own, snapshot = case.pod, case.replicated_by, case.snapshot
+    if own is None or pod.ready_since is None:
+        return ()
+    subject, controllers = _group(case, own, rule.group_by_label)
+    desired, owners = 0, {(pod.controller or own).uid}
+    for controller in controllers:
+        desired += controller.replicas or 0
+        owners.update((controller.uid,), snapshot.workloads.children(controller.uid))
+    limit = rule.limit(desired)
+    # No pod needs a look if it passes even should this pod, and every one in the ledger, be among those serving.
+    if not rule.settle and desired - sum(map(snapshot.pods.serving, owners)) + 1 + case.ledger.pod_count <= limit:
+        return ()
+    return _pod_by_pod(case, rule, subject or f"{own.kind}/{own.name}", owners, desired, limit)
+
+
+def _pod_by_pod(
+    case: Case, rule: Unavailable, subject: str, owners: set[str], desired: int, limit: int
+) -> Iterator[Finding]:
+    ledger = case.ledger
     # Ready times are cut to the second, so a pod may have been Ready for up to a second less than it seems.
     settle = rule.settle + 1 if rule.settle else -float("inf")
     available, waiting, settling = 0, [], []
-    for other in _other_pods(case, controllers):
+    for other in _other_pods(case, owners):
         if other.ready_since is None or not other.active:
             if not other.finished:
                 waiting.append(describe_unready(other))
@@ -28,7 +42,6 @@ def check(case: Case, name: str, rule: Unavailable) -> Iterator[Finding]:
             waiting.append(f"{other.name} settles in {format_wait(settled_at - case.now)}")
         else:
             available += 1
-    limit = rule.limit(desired)
     excess = desired - available - limit
     if excess <= 0:
         return
@@ -40,22 +53,18 @@ def check(case: Case, name: str, rule: Unavailable) -> Iterator[Finding]:
     yield Finding("unavailable", message, sorted(settling)[excess - 1] if len(settling) >= excess else None)
 
 
-def _group(case: Case, own: Controller, label: str | None) -> tuple[str, list[Controller]]:
-    namespace = case.pod.namespace
+def _group(case: Case, own: Controller, label: str | None) -> tuple[str | None, list[Controller]]:
+    """The group's name, if the pod is in one, and the workloads that count together."""
     value = case.pod.labels.get(label) if label else None
     if label is None or value is None:
-        return f"{own.kind}/{own.name}", [own]
+        return None, [own]
     # By template rather than by pod, since a workload whose only pod is away must still count.
-    members = {each.uid: each for each in case.snapshot.workloads.with_pod_label(namespace, label, value)}
+    members = {each.uid: each for each in case.snapshot.workloads.with_pod_label(case.pod.namespace, label, value)}
     return f"the group {label}={value}", list({**members, own.uid: own}.values())
 
 
-def _other_pods(case: Case, controllers: list[Controller]) -> Iterator[Pod]:
+def _other_pods(case: Case, owners: set[str]) -> Iterator[Pod]:
     snapshot, pod = case.snapshot, case.pod
-    owners = {pod.controller.uid} if pod.controller else set()
-    for controller in controllers:
-        owners.add(controller.uid)
-        owners.update(child.uid for child in snapshot.workloads.children(controller.uid))
     for owner in owners:
         for other in snapshot.pods.owned_by(owner):
             # By name, so that a StatefulSet's earlier pod in a cache that is behind is left out too.

@@ -61,7 +61,7 @@ def _awaiting_replacement(snapshot: Snapshot) -> Iterator[Pod]:
         pods = list(displaced.values())
         owner = pods[0].controller
         assert owner is not None
-        controller = snapshot.workloads.find(pods[0].namespace, owner)
+        controller = snapshot.workloads.find(owner)
         if controller is not None and controller.replicas is not None:
             # Pods that a scale-down or a rollout removed are not coming back.
             placed = sum(pod.active and pod.node != "" for pod in snapshot.pods.owned_by(uid))

@@ -18,15 +18,16 @@ from webhook.policy.default import DEFAULT_POLICY_TEXT
 
 # The default policy's rules, all of which are checked and charged, with rates that a benchmark does not reach.
 POLICY = re.sub(r"max: \d+, window", "max: 100000, window", DEFAULT_POLICY_TEXT).replace("max: 50%", "max: 100%")
-_ROUNDS, _IN_A_ROW, _BURST, _BURSTS = 5, 150, 110, 3
+_ROUNDS, _IN_A_ROW, _BURST, _BURSTS = 7, 100, 110, 5
 
 
 class Evictor:
     def __init__(self, cluster: Cluster, fleet: Fleet) -> None:
         self._cluster = cluster
         store(cluster.plane.etcd, (fleet.budget(number, PODS_A_WORKLOAD) for number in range(fleet.workloads)))
-        # As on a real node, the pods that go together belong to different workloads.
-        numbers = (w * PODS_A_WORKLOAD + replica for replica in range(PODS_A_WORKLOAD) for w in range(fleet.workloads))
+        # Node by node, as drains go, in an order that keeps two pods of one workload apart.
+        nodes = sorted(range(fleet.nodes), key=lambda node: node % PODS_A_WORKLOAD)
+        numbers = (number for node in nodes for number in range(node, fleet.pods, fleet.nodes))
         self._pods = map(fleet.pod_name, numbers)
 
     def evict(self, count: int, at_once: int) -> load.Run:

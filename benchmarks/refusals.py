@@ -16,7 +16,7 @@ from sandbox.pki import trusting
 from sandbox.replica import FROM_CHECKOUT
 
 CONNECTIONS = 32
-_ROUNDS = 5
+_PASSES, _TURN = 4, 3000
 _SERVER_NAME = "drainguard.drainguard.svc"
 
 
@@ -35,17 +35,19 @@ def run(cluster: Cluster, fleet: Fleet) -> Iterator[Figure]:
             "OPA": (opa_port, load.reviews(pods, "/"), b"needs 10 healthy pods"),
             "constant": (constant_port, load.reviews(pods), b'"allowed":false'),
         }
+        first = {name: ask(cluster, *contender) for name, contender in contenders.items()}
         runs: dict[str, list[load.Run]] = {name: [] for name in contenders}
-        for _ in range(1 + _ROUNDS):
+        # Short turns, so that a machine whose speed drifts treats all alike.
+        for start in list(range(0, fleet.pods, _TURN)) * _PASSES:
             for name, (port, requests, expected) in contenders.items():
-                runs[name].append(ask(cluster, port, requests, expected))
+                runs[name].append(ask(cluster, port, requests[start : start + _TURN], expected))
         peaks = memory(guard.replica.process), memory(opa)
-    rates = {name: [each.rate for each in rounds[1:]] for name, rounds in runs.items()}
-    tails = {name: [each.percentile(0.99) * 1000 for each in rounds[1:]] for name, rounds in runs.items()}
+    rates = {name: [each.rate for each in rounds] for name, rounds in runs.items()}
+    tails = {name: [each.percentile(0.99) * 1000 for each in rounds] for name, rounds in runs.items()}
     for name in contenders:
         yield f"{name}: refusals", statistics.median(rates[name]), "/s"
         yield f"{name}: p99", statistics.median(tails[name]), "ms"
-    yield "drainguard: first refusals, each of which writes a record", runs["drainguard"][0].rate, "/s"
+    yield "drainguard: first refusals, each of which writes a record", first["drainguard"].rate, "/s"
     yield "refusals against OPA (target: at least 1.5)", ratio(rates["drainguard"], rates["OPA"]), "x"
     yield "p99 against OPA (target: under 1)", ratio(tails["drainguard"], tails["OPA"]), "x"
     yield "refusals against the constant (target: at least 0.6)", ratio(rates["drainguard"], rates["constant"]), "x"

@@ -5,7 +5,6 @@ from tests.support.policies import rate, rules
 from tests.support.world import World, replicas
 from webhook.audit.log import AuditLog
 from webhook.audit.writer import LineWriter, RotatingFile
-from webhook.guard.guard import cause_of
 
 
 class Disk:
@@ -54,7 +53,7 @@ async def test_repeats_are_folded_until_the_cause_changes_and_the_counts_add_up(
         for _ in range(times):
             world.now += 5
             decision = world.ask("web-1", **options)
-            log.decision(world.request("web-1", **options), decision, cause_of(decision), "digest", world.now)
+            log.decision(world.request("web-1", **options), decision, decision.cause, "digest", world.now)
 
     ask(4)
     await log.flush()

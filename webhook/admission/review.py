@@ -1,6 +1,6 @@
 """AdmissionReview, in and out. By msgspec and not pydantic, which took a tenth of the whole hot path to read one."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -78,6 +78,34 @@ class _Annotations(msgspec.Struct, gc=False, rename="kebab", omit_defaults=True)
     departing: str = ""
 
 
+class _Cause(Wire, frozen=True):
+    message: str
+    reason: str = "DisruptionBudget"
+
+
+class _Status(Wire, frozen=True, omit_defaults=True):
+    """It has no retryAfterSeconds: client-go would retry ten times out of sight, and overrun its caller's timeout."""
+
+    code: int
+    reason: str
+    message: str
+    details: dict[str, list[_Cause]] | None = None
+
+
+class _Response(Wire, frozen=True, omit_defaults=True):
+    uid: str
+    allowed: bool
+    warnings: list[str] | None = None
+    status: _Status | None = None
+    audit_annotations: _Annotations | None = None
+
+
+class _Answer(Wire, frozen=True):
+    api_version: str
+    kind: str
+    response: _Response
+
+
 _NO_EVICTION, _NO_METADATA, _NO_OPTIONS, _NOBODY = _Eviction(), _Metadata(), _DeleteOptions(), _User()
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _decode_review = msgspec.json.Decoder(Review).decode
@@ -121,7 +149,7 @@ def not_ours(review: Review) -> bytes:
     asked = review.request
     resource = printable("/".join(filter(None, (asked.resource.resource, asked.sub_resource))))
     warning = f"drainguard judges only pods/eviction, but is registered for {resource}"
-    return _answer(review, {"uid": asked.uid, "allowed": True, "warnings": [warning[:_LONGEST_WARNING]]})
+    return _encode(_Answer(review.api_version, review.kind, _Response(asked.uid, True, [warning[:_LONGEST_WARNING]])))
 
 
 def verdict(review: Review, request: Request, decision: Decision) -> bytes:
@@ -136,7 +164,7 @@ def verdict(review: Review, request: Request, decision: Decision) -> bytes:
         else:
             refusals.append(reason)
             if reason.rule == "pdb":
-                causes.append({"reason": "DisruptionBudget", "message": reason.message})
+                causes.append(_Cause(reason.message))
     annotations = _Annotations(
         decision.verdict,
         decision.would_be,
@@ -148,20 +176,12 @@ def verdict(review: Review, request: Request, decision: Decision) -> bytes:
         "true" if request.dry_run else "",
         "true" if decision.departing else "",
     )
-    response: dict[str, Any] = {"uid": request.uid, "allowed": allowed, "auditAnnotations": annotations}
-    if warnings:
-        response["warnings"] = warnings
+    status = None
     if refusals:
-        # No retryAfterSeconds: client-go would then retry ten times out of sight, and overrun its caller's timeout.
         code, word = (429, "TooManyRequests") if decision.verdict == "hold" else (403, "Forbidden")
-        response["status"] = {"code": code, "reason": word, "message": explanation(refusals)}
-        if causes:
-            response["status"]["details"] = {"causes": causes}
-    return _answer(review, response)
-
-
-def _answer(review: Review, response: dict[str, Any]) -> bytes:
-    return _encode({"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response})
+        status = _Status(code, word, explanation(refusals), {"causes": causes} if causes else None)
+    response = _Response(request.uid, allowed, warnings or None, status, annotations)
+    return _encode(_Answer(review.api_version, review.kind, response))
 
 
 def _fault(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """`POST /validate`."""
 
+import asyncio
 from functools import lru_cache
 
 from aiohttp import StreamReader, web
@@ -41,6 +42,9 @@ class Admission:
         else:
             request, decision = await self._guard.admit(question[0], _time_allowed(query), recorded=question[1])
             answer = review.verdict(asked, request, decision)
+        # Under load this puts all the decisions of one turn of the loop before all its writes to sockets. Those go
+        # through the kernel and leave the processor's caches cold, which made each decision twice as slow.
+        await asyncio.sleep(0)
         response = web.Response(body=answer, content_type="application/json")
         if self.closing:
             # The API server keeps connections for minutes. This moves it to the other replicas before we stop.

@@ -12,7 +12,7 @@ import msgspec
 from webhook.audit.record import KIND, VERSION, ControlEvent, Outcome, PodFacts
 from webhook.audit.writer import LineWriter
 from webhook.model.times import format_time
-from webhook.model.verdict import Decision, Request
+from webhook.model.verdict import Cause, Decision, Request
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +23,12 @@ _encode = msgspec.json.Encoder().encode
 
 
 class _Fold(msgspec.Struct, gc=False):
-    """One caller's refusals of one pod since the last record of them."""
+    """One caller's refusals of one pod since the last record of them. The first of them speaks for the rest."""
 
-    cause: object
+    cause: int
     last: float
-    first: float = 0.0
     count: int = 0
-    latest: tuple[Request, Decision, str] | None = None
+    first: tuple[Request, Decision, str, float] | None = None
 
 
 class AuditLog:
@@ -46,20 +45,20 @@ class AuditLog:
     def folds(self) -> int:
         return len(self._folds)
 
-    def decision(self, request: Request, decision: Decision, cause: object, policy: str, now: float) -> None:
+    def decision(self, request: Request, decision: Decision, cause: Cause, policy: str, now: float) -> None:
         """Refusals with an equal `cause` are repeats, though the numbers in their messages move on."""
         key = (request.pod.uid if request.pod else f"{request.namespace}/{request.name}", request.user, request.dry_run)
-        fold = self._folds.get(key)
+        fold, fingerprint = self._folds.get(key), hash((cause, policy))
         if fold is not None:
-            if decision.verdict != "allow" and fold.cause == (cause, policy):
-                fold.first, fold.last = fold.first if fold.count else now, now
-                fold.count += 1
-                fold.latest = request, decision, policy
+            if decision.verdict != "allow" and fold.cause == fingerprint:
+                if not fold.count:
+                    fold.first = request, decision, policy, now
+                fold.count, fold.last = fold.count + 1, now
                 return
             self._write_fold(self._folds.pop(key))
         self._write_decision(request, decision, policy, now, {"count": 1})
         if decision.verdict != "allow" and len(self._folds) < _MOST_FOLDS:
-            self._folds[key] = _Fold((cause, policy), now)
+            self._folds[key] = _Fold(fingerprint, now)
 
     def outcome(self, stable_id: str, outcome: Outcome, facts: PodFacts, now: float, **more: str) -> int:
         """Returns the writer's number for the record."""
@@ -87,10 +86,11 @@ class AuditLog:
                 await asyncio.sleep(0.001)
 
     def _write_fold(self, fold: _Fold) -> None:
-        if fold.latest is not None:
-            more = {"count": fold.count, "firstTime": format_time(fold.first, "microseconds")}
-            self._write_decision(*fold.latest, fold.last, more)
-            fold.count, fold.latest = 0, None
+        if fold.first is not None:
+            request, decision, policy, first_time = fold.first
+            more = {"count": fold.count, "firstTime": format_time(first_time, "microseconds")}
+            self._write_decision(request, decision, policy, fold.last, more)
+            fold.count, fold.first = 0, None
 
     def _write_decision(
         self, request: Request, decision: Decision, policy: str, now: float, more: dict[str, Any]

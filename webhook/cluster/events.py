@@ -25,20 +25,20 @@ class Events:
         self._client, self._replica = client, replica
         self._queue: asyncio.Queue[Json] = asyncio.Queue(_BURST)
         self._offered: dict[tuple[str, object], float] = {}
-        self._tokens, self._counted_at = float(_BURST), time.monotonic()
+        # Lags behind the present by up to a burst's worth of time.
+        self._next_at = -float("inf")
 
     def wants(self, pod: Pod, cause: object) -> bool:
         """Whether `send` is due. If not, nothing is lost: a hold that lasts is offered again."""
         now = time.monotonic()
-        self._tokens, self._counted_at = min(_BURST, self._tokens + (now - self._counted_at) * _PER_SECOND), now
-        return self._tokens >= 1 and not self._queue.full() and self._offered.get((pod.uid, cause), 0) <= now
+        return now >= self._next_at and self._offered.get((pod.uid, cause), 0) <= now and not self._queue.full()
 
     def send(self, pod: Pod, cause: object, reason: str, note: str, *, warning: bool = True) -> None:
         """`cause` tells this Event from the pod's others, and must print the same on every replica."""
         if not self.wants(pod, cause):
             return
         now = time.monotonic()
-        self._tokens -= 1
+        self._next_at = max(self._next_at, now - (_BURST - 1) / _PER_SECOND) + 1 / _PER_SECOND
         self._offered = {key: due for key, due in self._offered.items() if due > now}
         self._offered[pod.uid, cause] = now + _REOFFER_AFTER
         suffix = hashlib.sha256(f"{pod.uid} {cause}".encode()).hexdigest()[:16]

@@ -68,16 +68,12 @@ class Watch:
         self._span = max(1, int(stale_after / 3))
         self._version = ""
         self.listed = asyncio.Event()
-        # By the monotonic clock: the sink knows of every change made before this.
-        self.complete_as_of = -float("inf")
+        # By the monotonic clock: `stale_after` past the moment up to which the sink knows of every change.
+        self.fresh_until = -float("inf")
 
     @property
     def age(self) -> float:
-        return time.monotonic() - self.complete_as_of
-
-    @property
-    def fresh_until(self) -> float:
-        return self.complete_as_of + self._stale_after
+        return time.monotonic() - self.fresh_until + self._stale_after
 
     async def run(self) -> None:
         failures = 0
@@ -106,7 +102,7 @@ class Watch:
                         await asyncio.sleep(0)
                     self._sink.put(item)
         await self._sink.end_listing()
-        self._version, self.complete_as_of = version, started
+        self._version, self.fresh_until = version, started + self._stale_after
         self.listed.set()
 
     async def _watch(self) -> None:
@@ -122,7 +118,7 @@ class Watch:
                 if (count := count + 1) % BATCH == 0:
                     await asyncio.sleep(0)
         if time.monotonic() - started >= span * 0.95 and count < span * _BACKLOG_RATE:
-            self.complete_as_of = started + span * 0.95
+            self.fresh_until = started + span * 0.95 + self._stale_after
         else:
             await asyncio.sleep(0.1)
 

@@ -22,5 +22,7 @@ def preview(requests: Sequence[Request], scene: Scene, now: float) -> Iterator[D
             lifts = tuple(lift for lift in decision.lifted_by if lift.way != "warnMode")
             decision = replace(decision, verdict=decision.would_be, would_be=None, lifted_by=lifts)
         if decision.verdict == "allow" and pod.owners and isinstance(node := find_node(pod, scene.snapshot), Node):
-            scene.snapshot.put(replace(pod, name=f"{pod.name}+", uid=f"{pod.uid}+", node=node.name, owners=()))
+            scene.snapshot.put(
+                replace(pod, name=f"{pod.name}+", uid=f"{pod.uid}+", node=node.name, owners=(), controller=None)
+            )
         yield decision

@@ -50,23 +50,27 @@ class Guard:
         while self._judge.must_yield:  # noqa: ASYNC110 - it waits for a turn of the loop, not for time
             await asyncio.sleep(0)
         request = replace(request, pod=self._judge.snapshot.pods.get(request.namespace, request.name))
-        decision = self.preview(request)
+        decision = self._judge.decide(request, self._book.view, time.time())
         if request.pod is None or not (request.dry_run or decision.verdict == "hold"):
             request, decision = await self._verify(request, decision, started + timeout - time.monotonic())
         if decision.charge is not None and request.pod is not None and not request.dry_run and not recorded:
             self._outcomes.expect(request.pod)
         if not (recorded and decision.verdict == "allow"):
             self.record(request, decision)
-        self._metrics.duration.observe(time.monotonic() - started)
+        self._metrics.time(time.monotonic() - started)
         return request, decision
 
     def record(self, request: Request, decision: Decision) -> None:
-        now, cause, pod = time.time(), cause_of(decision), request.pod
+        now, cause, pod = time.time(), decision.cause, request.pod
         self._audit.decision(request, decision, cause, self._judge.policy.digest, now)
         self._metrics.count(decision, cause, request.dry_run)
         if pod is None or request.dry_run or not decision.reasons:
             return
-        if decision.verdict != "allow" and self._book.view.refusal_is_news(request, decision, now):
+        if (
+            decision.departing
+            and decision.verdict != "allow"
+            and self._book.view.refusal_is_news(request, decision, now)
+        ):
             self._book.owe("refusal", pod.uid, lambda ledger: ledger.note_refusal(request, decision, now))
         if self._events.wants(pod, cause):
             note = f"Eviction by {request.user}: {explanation(decision.reasons)}"
@@ -146,11 +150,6 @@ class Guard:
         if decision.charge is not None and not request.dry_run:
             self._book.charge(request, decision, time.time())
         return request, decision
-
-
-def cause_of(decision: Decision) -> object:
-    """Equal for decisions that differ only in their numbers."""
-    return decision.verdict, *[(reason.rule, reason.check, reason.action) for reason in decision.reasons]
 
 
 def _waits_for_ledger(request: Request, decision: Decision) -> bool:

@@ -1,24 +1,28 @@
 """The counters. No label takes its values from the cluster: only from the policy and from closed sets."""
 
-from itertools import product
+import bisect
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate, product
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from webhook.audit.record import Outcome
-from webhook.model.verdict import Decision, Way
+from webhook.model.verdict import Cause, Decision, Verdict, Way
+
+_BUCKETS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 
 
-class Metrics:
+class Metrics(Collector):
+    """What every decision counts is kept in plain numbers until a scrape, since the library's own take locks."""
+
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self._decisions = self._counter(
-            "decisions", "Verdicts given.", verdict=("allow", "hold", "reject"), dry_run=("false", "true")
-        )
-        self._reasons = self._counter("reasons", "Reasons given, dry runs apart.", rule=(), check=(), action=())
-        self._reasons.labels("guard", "cannotKnow", "Hold")
         self._ways_out = self._counter("ways_out", "Refusals that a way out set aside.", way=get_args(Way))
         self.outcomes = self._counter("outcomes", "Outcomes recorded by this replica.", outcome=get_args(Outcome))
         self.ledger_writes = self._counter("ledger_writes", "Writes to the ledger.", result=("ok", "conflict", "error"))
@@ -26,26 +30,35 @@ class Metrics:
         self.reconciler_evictions = self._counter(
             "reconciler_evictions", "Evictions that the reconciler sent.", result=("ok", "error")
         )
-        self.duration = Histogram(
-            "drainguard_decision_duration_seconds",
-            "From a request to its verdict.",
-            buckets=(0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10),
-            registry=self.registry,
-        )
-        self._series: dict[object, list[Counter]] = {}
+        self._decisions: dict[tuple[str, bool], int] = dict.fromkeys(product(get_args(Verdict), (False, True)), 0)
+        self._reasons: dict[tuple[str, str, str], int] = defaultdict(int, {("guard", "cannotKnow", "Hold"): 0})
+        self._durations, self._total_duration = [0] * (len(_BUCKETS) + 1), 0.0
+        self.registry.register(self)
 
-    def count(self, decision: Decision, cause: object, dry_run: bool) -> None:
-        """`cause` stands for the decision's verdict and reasons. Finding a series costs more than counting in it."""
-        series = self._series.get((cause, dry_run))
-        if series is None:
-            series = [self._decisions.labels(decision.verdict, "true" if dry_run else "false")]
-            series += [self._reasons.labels(r.rule, r.check, r.action) for r in decision.reasons if not dry_run]
-            if len(self._series) < 1000:
-                self._series[cause, dry_run] = series
-        for counter in series:
-            counter.inc()
-        for lift in () if dry_run or decision.verdict != "allow" else decision.lifted_by:
-            self._ways_out.labels(lift.way).inc()
+    def count(self, decision: Decision, cause: Cause, dry_run: bool) -> None:
+        self._decisions[decision.verdict, dry_run] += 1
+        if not dry_run:
+            for reason in cause:
+                self._reasons[reason] += 1
+            for lift in decision.lifted_by if decision.verdict == "allow" else ():
+                self._ways_out.labels(lift.way).inc()
+
+    def time(self, seconds: float) -> None:
+        self._durations[bisect.bisect_left(_BUCKETS, seconds)] += 1
+        self._total_duration += seconds
+
+    def collect(self) -> Iterator[Metric]:
+        decisions = CounterMetricFamily("drainguard_decisions", "Verdicts given.", labels=["verdict", "dry_run"])
+        for (verdict, dry_run), count in self._decisions.items():
+            decisions.add_metric([verdict, str(dry_run).lower()], count)
+        labels = ["rule", "check", "action"]
+        reasons = CounterMetricFamily("drainguard_reasons", "Reasons given, dry runs apart.", labels=labels)
+        for reason, count in self._reasons.items():
+            reasons.add_metric(reason, count)
+        buckets = list(zip([*map(str, _BUCKETS), "+Inf"], accumulate(self._durations), strict=True))
+        name = "drainguard_decision_duration_seconds"
+        yield from (decisions, reasons)
+        yield HistogramMetricFamily(name, "From a request to its verdict.", buckets, self._total_duration)
 
     def _counter(self, name: str, description: str, **labels: tuple[str, ...]) -> Counter:
         """Series start at 0, so that `increase` sees their first step."""

@@ -87,6 +87,11 @@ class Ledger:
         return uid in self.entries or self.is_gone(uid)
 
     @property
+    def is_idle(self) -> bool:
+        """Whether no eviction counts anywhere, as while a drain is stuck."""
+        return not (self.entries or self.document["counters"])
+
+    @property
     def pod_count(self) -> int:
         """At least as many as there are pods that it `has`."""
         return len(self.entries) + sum(map(len, self.document["gone"].values()))

@@ -41,9 +41,8 @@ class BudgetIndex:
     def selecting(self, pod: Pod) -> list[Budget]:
         found: list[Budget] = []
         if shelves := self._by_label.get(pod.namespace):
-            for label in (_ANY_LABEL, *pod.labels.items()):
-                if label in shelves:
-                    for budget in shelves[label].values():
-                        if budget.selector.matches(pod.labels):
-                            found.append(budget)
+            for shelf in filter(None, map(shelves.get, (_ANY_LABEL, *pod.labels.items()))):
+                for budget in shelf.values():
+                    if budget.selector.matches(pod.labels):
+                        found.append(budget)
         return found

@@ -80,6 +80,7 @@ class Pod(Struct, frozen=True, gc=False):
     labels: Labels
     annotations: Labels
     owners: tuple[Owner, ...]
+    controller: Owner | None
     placement: Placement
     phase: str
     priority: int | None = None
@@ -102,10 +103,6 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def active(self) -> bool:
         return not self.terminating and self.phase not in _FINISHED
-
-    @property
-    def controller(self) -> Owner | None:
-        return controlling(self.owners)
 
     @property
     def of_daemon_set(self) -> bool:

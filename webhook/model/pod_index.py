@@ -99,6 +99,7 @@ class PodIndex:
             labels=twin.labels if twin.labels == pod.labels else pod.labels,
             annotations=twin.annotations if twin.annotations == pod.annotations else pod.annotations,
             owners=twin.owners if twin.owners == pod.owners else pod.owners,
+            controller=twin.controller if twin.controller == pod.controller else pod.controller,
             placement=twin.placement if twin.placement == pod.placement else pod.placement,
         )
 

@@ -6,7 +6,7 @@ from sys import intern
 from msgspec import field
 
 from webhook.model import wire
-from webhook.model.objects import HostPort, Placement, Pod, PodTerm, Resources
+from webhook.model.objects import HostPort, Placement, Pod, PodTerm, Resources, controlling
 from webhook.model.selectors import Labels, selector_of
 from webhook.model.taints import Toleration
 from webhook.model.wire import Wire
@@ -107,6 +107,7 @@ class PodWire(Wire, frozen=True):
             labels=meta.labels or _NO_LABELS,
             annotations=meta.annotations or _NO_LABELS,
             owners=meta.owner_references or (),
+            controller=controlling(meta.owner_references or ()),
             placement=_placement(spec, meta.namespace),
             phase=intern(status.phase),
             priority=spec.priority,

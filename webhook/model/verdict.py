@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -13,6 +14,11 @@ from webhook.model.times import format_time
 Verdict = Literal["allow", "hold", "reject"]
 Action = Literal["Hold", "Reject", "Warn"]
 Way = Literal["override", "maxHold", "exempt", "exemptLostNodes", "bypass", "warnMode"]
+
+# The rule, check and action of each reason.
+Cause = tuple[tuple[str, str, str], ...]
+
+_KIND_OF_REASON = attrgetter("rule", "check", "action")
 
 RECONCILER = "drainguard:reconciler"
 # On the reconciler's Evictions: the value of `requested-by`, and the key that names its decision.
@@ -95,9 +101,16 @@ class Decision(Struct, frozen=True, gc=False):
     # The hold clocks that this refusal keeps running, each with how long it outlives its last refusal.
     clocks: Mapping[str, float] = {}
 
+    @property
+    def cause(self) -> Cause:
+        """Equal for decisions that differ only in their numbers."""
+        return tuple(map(_KIND_OF_REASON, self.reasons))
+
 
 def explanation(reasons: Sequence[Reason]) -> str:
     """A line for each reason, with a remedy that several share given only after the last of them."""
+    if len(reasons) == 1:
+        return printable(str(reasons[0]))
     lines, given = [], set()
     for reason in reversed(reasons):
         lines.append(printable(f"{reason.rule}: {reason.message}" if reason.remedy in given else str(reason)))

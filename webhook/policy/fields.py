@@ -155,23 +155,25 @@ class Match(Section):
         return all(getattr(self, name) is None for name in Match.model_fields)
 
     @cached_property
-    def _globs(self) -> tuple[Callable[[str], object], ...]:
-        return tuple(glob_matcher(patterns or ()) for patterns in (self.namespaces, self.users, self.groups))
+    def conditions(self) -> tuple[Callable[["Subject"], object], ...]:
+        """A test for each field that is given, so that those which are not cost nothing."""
+        namespaces, users, groups = (glob_matcher(each or ()) for each in (self.namespaces, self.users, self.groups))
+        tests: dict[str, Callable[[Subject], object]] = {
+            "namespaces": lambda s: namespaces(s.namespace),
+            "users": lambda s: users(s.user),
+            "groups": lambda s: any(map(groups, s.groups)),
+            "node_taints": lambda s: s.node and any_named(s.node.taints, self.node_taints),
+            "pod_selector": lambda s: _selects(self.pod_selector, s.pod_labels),
+            "namespace_selector": lambda s: _selects(self.namespace_selector, s.namespace_labels),
+            "node_selector": lambda s: _selects(self.node_selector, s.node.labels if s.node else None),
+        }
+        return tuple(tests[name] for name in Match.model_fields if getattr(self, name) is not None)
 
     def matches(self, subject: "Subject") -> bool:
-        if self.matches_everything:
-            return True
-        is_namespace, is_user, is_group = self._globs
-        node = subject.node
-        return bool(
-            (self.namespaces is None or is_namespace(subject.namespace))
-            and (self.users is None or is_user(subject.user))
-            and (self.groups is None or any(map(is_group, subject.groups)))
-            and (self.node_taints is None or (node and any_named(node.taints, self.node_taints)))
-            and _selects(self.pod_selector, subject.pod_labels)
-            and _selects(self.namespace_selector, subject.namespace_labels)
-            and _selects(self.node_selector, node.labels if node else None)
-        )
+        for holds in self.conditions:  # noqa: SIM110 - on the hot path, where a generator costs double
+            if not holds(subject):
+                return False
+        return True
 
 
 def _selects(selector: LabelSelector | None, labels: Labels | None) -> bool:

@@ -12,7 +12,7 @@ from webhook.audit.log import AuditLog
 from webhook.cluster.client import ApiError, Client, Json
 from webhook.cluster.events import Events
 from webhook.cluster.lease import Lease
-from webhook.guard.guard import Guard, cause_of
+from webhook.guard.guard import Guard
 from webhook.guard.judge import Judge
 from webhook.guard.metrics import Metrics
 from webhook.model.objects import Node, Pod
@@ -109,11 +109,11 @@ class Reconciler:
             request, decision = await self._guard.admit(replace(request, uid=str(uuid4())), _GUARD_TIMEOUT)
             if decision.verdict == "allow":
                 return await self._evict(request, workload) if decision.charge else None
-        elif tainted.recorded.get(pod.uid) != (cause_of(decision), rehearsal):
+        elif tainted.recorded.get(pod.uid) != (decision.cause, rehearsal):
             self._guard.record(replace(request, uid=str(uuid4()), dry_run=rehearsal), decision)
             if decision.verdict == "allow" and decision.would_be in (None, "allow"):
                 log.info("would evict %s/%s for the taint %s", pod.namespace, pod.name, taints[0])
-        tainted.recorded[pod.uid] = cause_of(decision), rehearsal
+        tainted.recorded[pod.uid] = decision.cause, rehearsal
         if decision.verdict == "allow":
             return None
         return max(reason.clears_at or math.inf for reason in decision.reasons if reason.action != "Warn") - time.time()

@@ -9,7 +9,7 @@ from webhook.model.objects import Controller, Node, Pod
 from webhook.model.snapshot import Snapshot
 
 
-class Case(Struct, frozen=True):
+class Case(Struct, frozen=True, gc=False):
     pod: Pod
     node: Node | None
     departing: bool

@@ -32,6 +32,8 @@ def scope_of(counter: str) -> str:
 
 
 def check(case: Case, name: str, rate: Rate) -> Sequence[Finding]:
+    if case.ledger.is_idle and rate.max:
+        return ()
     counter = counter_for(case, name, rate)
     if counter is None or (used := case.ledger.used(counter, rate.window, case.now, case.pod.uid)) < rate.max:
         return ()

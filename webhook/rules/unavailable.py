@@ -12,7 +12,7 @@ def check(case: Case, name: str, rule: Unavailable) -> Iterable[Finding]:
     pod, own, snapshot = case.pod, case.replicated_by, case.snapshot
     if own is None or pod.ready_since is None:
         return ()
-    subject, controllers = _group(case, own, rule.group_by_label)
+    subject, controllers = _group(case, own, label) if (label := rule.group_by_label) else (None, [own])
     desired, owners = 0, {(pod.controller or own).uid}
     for controller in controllers:
         desired += controller.replicas or 0
@@ -53,10 +53,9 @@ def _pod_by_pod(
     yield Finding("unavailable", message, sorted(settling)[excess - 1] if len(settling) >= excess else None)
 
 
-def _group(case: Case, own: Controller, label: str | None) -> tuple[str | None, list[Controller]]:
+def _group(case: Case, own: Controller, label: str) -> tuple[str | None, list[Controller]]:
     """The group's name, if the pod is in one, and the workloads that count together."""
-    value = case.pod.labels.get(label) if label else None
-    if label is None or value is None:
+    if (value := case.pod.labels.get(label)) is None:
         return None, [own]
     # By template rather than by pod, since a workload whose only pod is away must still count.
     members = {each.uid: each for each in case.snapshot.workloads.with_pod_label(case.pod.namespace, label, value)}

@@ -27,10 +27,14 @@ class Etcd:
 
     def keys(self) -> set[str]:
         """The key of every Kubernetes object, such as /registry/pods/NAMESPACE/NAME."""
-        found = self._call(
-            "range", {"key": _encode("/registry/"), "range_end": _encode("/registry0"), "keys_only": True}
-        )
-        return {b64decode(pair["key"]).decode() for pair in found.get("kvs", [])}
+        keys: list[str] = []
+        while True:
+            # In pages, since the gateway takes no answer over 4 MiB.
+            span = {"key": _encode(keys[-1] + "\0" if keys else "/registry/"), "range_end": _encode("/registry0")}
+            found = self._call("range", {**span, "keys_only": True, "limit": 20_000})
+            keys += [b64decode(pair["key"]).decode() for pair in found.get("kvs", [])]
+            if not found.get("more"):
+                return set(keys)
 
     def put(self, values: Mapping[str, str]) -> None:
         self._commit([{"request_put": {"key": _encode(key), "value": _encode(text)}} for key, text in values.items()])

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 import msgspec
 
@@ -12,6 +13,7 @@ from tests.support.evictions import bare_pods, name_of, refusal, wait_allowed, w
 from tests.support.policies import DO_NOT_EVICT, protect, rules
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import connect
+from webhook.model.times import format_time
 
 QUICK = ["--stale-after", "3s", "--lease-duration", "3s"]
 
@@ -36,6 +38,30 @@ def test_a_silent_watch_is_noticed_holds_evictions_and_is_replaced(cluster, name
     cluster.wait_for(lambda: running.proxy.count("WATCH */pods") > before + 1, "the client's own deadline", 20)
     running.proxy.heal()
     wait_verdict(cluster, first, 201)
+
+
+def test_a_bypass_is_seen_even_when_the_node_cache_is_what_is_stale(cluster, namespace, guard):
+    (pod,) = bare_pods(cluster, namespace, 1)
+    running = guard({}, proxied=True, args=QUICK)
+    running.proxy.silence_watches("WATCH */nodes")
+    wait_verdict(cluster, pod, 429, "cache of nodes is stale")
+    assert "drainguard bypass node/n1" in cluster.evict(pod).message
+
+    cluster.annotate(objects.node("n1"), {"drainguard.io/bypass-until": format_time(time.time() + 600)})
+
+    assert cluster.evict(pod).code == 201
+
+
+def test_a_replica_that_was_out_of_touch_says_what_it_cannot_account_for(cluster, namespace, guard):
+    (pod,) = bare_pods(cluster, namespace, 1)
+    running = guard({}, proxied=True, args=QUICK)
+    running.proxy.silence_watches("WATCH */pods")
+    assert cluster.evict(pod, user="break-glass").code == 201
+    cluster.wait_for(lambda: running.metric("drainguard_cache_age_seconds", kind="Pod") > 8, "the ledger to forget")
+
+    running.proxy.heal()
+
+    assert running.wait_records(event="outcomesUnknown")[0]["count"] == 1
 
 
 def test_a_stale_replica_steps_aside_only_while_another_is_well(cluster, guard):

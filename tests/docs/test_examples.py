@@ -18,7 +18,7 @@ def held_by(decision):
 
 
 def test_nightly_upgrade():
-    cordoned = {"cordoned": True, "taints": ["node.kubernetes.io/unschedulable"]}
+    cordoned = {"cordoned": True}
     nodes = [objects.node(name, zone=name[0], **cordoned) for name in ("a1", "a2", "a3", "b1")]
     pods = [pod for node in ("a1", "a2", "a3", "b1", "n1") for pod in replicas(node, 4, node=node)]
     world = example("nightly-upgrade", *nodes, *pods)

@@ -211,3 +211,32 @@ def test_a_window_lets_a_drain_finish_but_no_new_one_start(finish_started, expec
     (reason,) = world.ask("b1-0").reasons
     assert reason.message == "the maintenance window is closed; it opens Tue 2030-01-08 13:00 Europe/Berlin, in 23h55m"
     assert reason.clears_at == NOON + 86400
+
+
+def test_a_way_out_for_one_pod_gives_its_node_no_turn():
+    world = draining_world(draining(maxNodes=1))
+    world.policy = World(rules(draining(maxNodes=1), exempt=[{"users": ["responder"]}])).policy
+    world.evict("a1-0", user="responder")
+    assert world.evict("b1-0", user="responder").verdict == "allow"
+    assert [world.ask(name).verdict for name in ("a1-1", "b1-1")] == ["allow", "hold"]
+
+
+def test_a_drain_that_began_outside_the_window_does_not_count_as_started_until_it_opens():
+    night = {"allow": [{"cron": "10 12 * * *", "duration": "1m"}]}
+    world = draining_world({"name": "night", "match": {"users": ["operator"]}, "schedule": night})
+    assert world.evict("a1-0", user="unmatched").verdict == "allow"
+    assert world.admit("a1-1").verdict == "hold"
+    world.now += 600
+    assert world.evict("a1-1").verdict == "allow"
+    world.now += 120
+    assert world.ask("a1-2").verdict == "allow"
+
+
+def test_a_withdrawn_eviction_takes_back_the_drain_that_it_alone_started():
+    world = draining_world(draining(maxNodes=1))
+    requests = [world.request(name) for name in ("a1-0", "a1-1")]
+    world.admit("a1-0"), world.admit("a1-1")
+    for request in requests:
+        assert world.ask("b1-0").verdict == "hold"
+        world.ledger.withdraw(request.pod.uid, request.uid)
+    assert world.ask("b1-0").verdict == "allow"

@@ -116,7 +116,8 @@ class History:
         for earlier in reversed([each for each in before if each.pod.node == node]):
             if now - earlier.at >= PATIENCE:
                 return False
-            if _covers(limit, earlier) and self._app(earlier.pod):
+            lifted = any(lift.rule == limit.name for lift in earlier.decision.lifted_by)
+            if _covers(limit, earlier) and self._app(earlier.pod) and not lifted:
                 return True
             now = earlier.at
         return False
@@ -131,7 +132,9 @@ class History:
 
     def _passes_schedule(self, limit, eviction, before):
         # An autoscaler's DaemonSet pods come when all the others have gone.
-        started = not self._app(eviction.pod) or any(each.pod.node == eviction.pod.node for each in before)
+        started = not self._app(eviction.pod) or any(
+            each.pod.node == eviction.pod.node and _is_open(limit, each.at) for each in before
+        )
         return not _is_open(limit, eviction.at) and not (limit.spec["finishStarted"] and started)
 
 

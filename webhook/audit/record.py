@@ -13,7 +13,7 @@ Outcome = Literal["evicted", "abandoned", "unguarded"]
 #   freeze          until, reason, user              unfreeze        user, message
 #   bypass          node, until, reason, user        ledgerRestored  message
 #   drainEnded      node, started, ending            recordsDropped  count
-#   bypassEnded     node, message
+#   bypassEnded     node, message                    outcomesUnknown count, message
 #   reconcilerBackoff  namespace, workload, node, until, message
 ControlEvent = Literal[
     "policyLoad",
@@ -25,6 +25,7 @@ ControlEvent = Literal[
     "ledgerRestored",
     "drainEnded",
     "recordsDropped",
+    "outcomesUnknown",
     "reconcilerBackoff",
 ]
 

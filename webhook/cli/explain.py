@@ -73,7 +73,8 @@ def _judge(targets: Targets, caller: "Caller", inquiry: "Inquiry") -> list["Judg
     from msgspec.structs import replace
 
     from webhook.cli.verdicts import Judged
-    from webhook.forecast.scene import CORDON, with_taint
+    from webhook.forecast.scene import with_taint
+    from webhook.model.taints import CORDON
 
     scene, snapshot = inquiry.scene, inquiry.scene.snapshot
     require((Query("Pod", node=node.name) for node in targets.nodes), inquiry.source)

@@ -56,6 +56,9 @@ class Caches:
             for view in list(self.snapshot.of_kind(name)):
                 self.snapshot.remove(*identity(view))
 
+    def is_stale(self, kind: str) -> bool:
+        return kind in self.watches and time.monotonic() > self.watches[kind].fresh_until
+
     def doubt(self) -> str | None:
         """Why the snapshot cannot be trusted, if it cannot."""
         now = time.monotonic()

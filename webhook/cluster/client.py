@@ -118,11 +118,14 @@ class Client:
             raise
 
     async def views(self, kind: str, namespace: str | None = None, params: Mapping[str, str] = {}) -> list[View]:
-        return [
-            KINDS[kind].decode(item)
-            async for page in self.pages(KINDS[kind].path(namespace), params)
-            for item in page.items or ()
-        ]
+        views = []
+        async for page in self.pages(KINDS[kind].path(namespace), params):
+            for item in page.items or ():
+                try:
+                    views.append(KINDS[kind].decode(item))
+                except InputError as error:
+                    log.warning("skipping an object: %s", error)
+        return views
 
     async def pages(self, path: str, params: Mapping[str, str] = {}, timeout: float = 60) -> AsyncGenerator[Page, None]:
         """One consistent listing. The next page is on its way while the caller works on this one."""

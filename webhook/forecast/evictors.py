@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from webhook.forecast.scene import CORDON
 from webhook.model.objects import Pod
-from webhook.model.taints import Taint, tolerated
+from webhook.model.taints import CORDON, Taint, tolerated
 
 _SYSTEM_CRITICAL = 2_000_000_000
 

@@ -7,13 +7,12 @@ from msgspec.structs import replace
 from webhook.ledger.ledger import Ledger
 from webhook.model.objects import Node, Pod
 from webhook.model.snapshot import Snapshot
-from webhook.model.taints import Taint
+from webhook.model.taints import CORDON, Taint
 from webhook.model.verdict import RECONCILER, Decision, Reason, Request
 from webhook.policy.schema import Policy
 from webhook.rules.decide import decide
 
 BREAK_GLASS = "drainguard:break-glass"
-CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NO_RULES = Policy.model_validate({"apiVersion": "drainguard.io/v1alpha1", "kind": "DrainGuardPolicy"})
 
 

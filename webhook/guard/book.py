@@ -49,6 +49,7 @@ class Book:
         self._wake = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._failing = False
+        self._complained_at = -float("inf")
         store.listeners.append(self._rebuild_view)
         store.on_replaced = lambda known: self.owe("absorb", store.version, lambda ledger: ledger.absorb(known))
 
@@ -66,10 +67,12 @@ class Book:
 
     def owe(self, kind: str, key: str, change: Change) -> None:
         """Make a change that takes effect here at once, and is stored as soon as that can be done."""
-        if len(self._owed) >= _MOST_OWED:
-            log.error("the ledger is out of reach, and too much is waiting for it: dropping %s %s", kind, key)
+        # Settling an entry is never refused: those are no more than the entries, and they shrink the ledger.
+        if self._owed.pop((kind, key), None) is None and len(self._owed) >= _MOST_OWED and kind != "close":
+            if time.monotonic() - self._complained_at > 10:
+                self._complained_at = time.monotonic()
+                log.error("%d changes are waiting for the ledger; further evictions go uncounted", len(self._owed))
             return
-        self._owed.pop((kind, key), None)
         self._owed[kind, key] = change
         change(self.view)
         self._wake_in(_LINGER)
@@ -144,9 +147,6 @@ class Book:
                 ticket.entered = True
                 room -= 1
             decided.append((ticket, decision))
-        if room <= 0:
-            # Only a write drops what has expired, and so makes room.
-            self.owe("expire", "", lambda _: None)
         return decided
 
     def _give_up(self, tickets: list[Ticket], doubt: str) -> None:

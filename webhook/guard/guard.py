@@ -51,7 +51,9 @@ class Guard:
             await asyncio.sleep(0)
         request = replace(request, pod=self._judge.snapshot.pods.get(request.namespace, request.name))
         decision = self._judge.decide(request, self._book.view, time.time())
-        if request.pod is None or not (request.dry_run or decision.verdict == "hold"):
+        # A hold comes from memory, unless memory may be hiding the bypass that the hold recommends.
+        held = decision.verdict == "hold" and not self._judge.caches.is_stale("Node")
+        if request.pod is None or not (held or request.dry_run):
             request, decision = await self._verify(request, decision, started + timeout - time.monotonic())
         if decision.charge is not None and request.pod is not None and not request.dry_run and not recorded:
             self._outcomes.expect(request.pod)
@@ -94,7 +96,7 @@ class Guard:
             self._waiting -= 1
 
     async def _read_and_reserve(self, request: Request, first: Decision) -> tuple[Request, Decision]:
-        if request.pod is not None and self._judge.policy.limits_drains:
+        if request.pod is not None and self._reads_nodes:
             request = replace(request, node=self._judge.snapshot.nodes.get(request.pod.node))
         # The cache is nearly always right, so the write starts now and is taken back if the read shows otherwise.
         ticket = self._book.submit(request) if _waits_for_ledger(request, first) else None
@@ -127,13 +129,16 @@ class Guard:
         live = await self._read_live(request)
         return live if live.pod is not None and live.pod.ready else None
 
+    @property
+    def _reads_nodes(self) -> bool:
+        return self._judge.policy.turns_on_fresh_taints or self._judge.caches.is_stale("Node")
+
     async def _read_live(self, request: Request) -> Request:
         async with self._reads:
             pod = await self._client.view("Pod", request.namespace, request.name)
             assert pod is None or isinstance(pod, Pod)
-            if pod is None or not pod.node or not self._judge.policy.limits_drains:
+            if pod is None or not pod.node or not self._reads_nodes:
                 return replace(request, pod=pod, node=None)
-            # A cordon that our cache has not seen would let this eviction past the limit on drains.
             node = await self._client.view("Node", "", pod.node)
             assert node is None or isinstance(node, Node)
             return replace(request, pod=pod, node=node)

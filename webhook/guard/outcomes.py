@@ -88,7 +88,9 @@ class Outcomes:
         return _stays(self._caches.snapshot.pods.get(entry["namespace"], entry["pod"]), uid)
 
     async def _read(self, uid: str, entry: Entry) -> None:
-        watched, asked_at = self._watched[uid], time.monotonic()
+        if (watched := self._watched.get(uid)) is None:
+            return
+        asked_at = time.monotonic()
         watched.next_read = asked_at + _DEFERENCE
         try:
             pod = await self._client.view("Pod", entry["namespace"], entry["pod"], timeout=3)
@@ -118,7 +120,8 @@ class Outcomes:
         )
         number = self._audit.outcome(uid if outcome == "evicted" else f"{uid}-{entry['at']}", outcome, facts, at)
         self._metrics.outcomes.labels(outcome).inc()
-        self._watched[uid].closing = number, time.monotonic(), change
+        if uid in self._watched:
+            self._watched[uid].closing = number, time.monotonic(), change
 
 
 def _stays(pod: object, uid: str) -> bool:

@@ -41,11 +41,18 @@ class Unguarded:
                 await self._store.refresh()
             except ApiError:
                 due = {uid: suspect for uid, suspect in due.items() if suspect[3] < time.monotonic()}
+        undecided = 0
         for uid, (facts, how, at, remembered_until) in due.items():
-            unknown = self._suspects.pop(uid, None) and not self._book.view.has(uid)
-            if unknown and time.monotonic() < remembered_until and not self._store.problem:
+            if self._suspects.pop(uid, None) is None or self._book.view.has(uid):
+                continue
+            if time.monotonic() < remembered_until and not self._store.problem:
                 self._audit.outcome(uid, "unguarded", facts, at, how=how)
                 self._metrics.outcomes.labels("unguarded").inc()
+            else:
+                undecided += 1
+        if undecided:
+            message = "this replica was out of touch, and cannot tell whether another was asked about these pods"
+            self._audit.control("outcomesUnknown", count=undecided, message=message)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old is None or not has_gone(old, new) or old.finished or self._book.view.has(old.uid):

@@ -4,7 +4,7 @@ It stays in plain dictionaries, so that fields which a later release adds surviv
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypedDict, cast
+from typing import Annotated, Any, NotRequired, TypedDict, cast
 
 import msgspec
 
@@ -40,6 +40,8 @@ class Drain(TypedDict):
     asked: float
     moved: float
     slots: dict[str, str]
+    # The `schedule` rules whose window has been closed at each of its evictions so far.
+    early: NotRequired[list[str]]
 
 
 class Document(TypedDict):

@@ -5,9 +5,10 @@ values inside a section and never alters them, which is what makes `copy` cheap.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Self, cast
 
+from webhook.ledger.buckets import unexpired, united, with_one_more
 from webhook.ledger.format import (
     LEDGER_KEY,
     SECTIONS,
@@ -32,7 +33,6 @@ DRAIN_PATIENCE = 15 * 60.0
 # How often an ongoing refusal is noted again.
 NOTE_INTERVAL = 60.0
 
-_BUCKETS_PER_WINDOW = 60
 _LONGEST_USER = 300
 # Clocks that `maxHold` needs may use all of the first number; those that only inform `status`, the second.
 _MOST_CLOCKS, _MOST_STATUS_CLOCKS = 3000, 300
@@ -182,7 +182,7 @@ class Ledger:
         for counter in entry["counters"] if self._pending is not None else ():
             self._pending_by_counter().setdefault(counter, set()).add(pod.uid)
         if charge.drain_slots is not None:
-            self._advance_drain(pod.node, charge.drain_slots, at)
+            self._advance_drain(pod.node, charge.drain_slots, charge.closed_windows, at)
 
     def confirm(self, uid: str, seen_at: float, remember_until: float) -> None:
         """The pod has gone. It counts from when that was seen, so that no window of real deletions is overfull."""
@@ -190,10 +190,9 @@ class Ledger:
         if entry is None:
             return
         seen_at = max(stamp(seen_at), entry["first"])
+        counters = self.document["counters"]
         for counter, keep in entry["counters"].items():
-            self.document["counters"][counter] = _with_one_more(
-                self.document["counters"].get(counter, []), seen_at, keep
-            )
+            counters[counter] = with_one_more(counters.get(counter, []), seen_at, keep)
         until = str(math.ceil(remember_until / 5) * 5)
         self.document["gone"][until] = [*self.document["gone"].get(until, ()), _mark(uid)]
         if self._gone is not None:
@@ -211,10 +210,16 @@ class Ledger:
                 self.document["resting"][uid] = stamp(now + REST)
 
     def withdraw(self, uid: str, request_uid: str) -> None:
-        """Take back an entry whose request was never told "allow", unless another request shares it."""
+        """Take back an entry whose request was never told "allow", unless another request shares it; and with it a
+        drain that it alone had started.
+        """
         entry = self.entries.get(uid)
         if entry is not None and entry["request"] == request_uid and entry["first"] == entry["at"]:
             self._take(uid)
+            node = entry["node"]
+            unmoved = node in self.drains and self.drains[node]["moved"] == self.drains[node]["started"]
+            if unmoved and not any(other["node"] == node for other in self.entries.values()):
+                del self.drains[node]
 
     def note_refusal(self, request: Request, decision: Decision, now: float) -> None:
         """Keep the node's drain alive, and the clocks of the rules that refused."""
@@ -234,12 +239,10 @@ class Ledger:
         """Drop what no longer counts. Questions check the times themselves, so this need not be punctual."""
         counters, gone, resting = self.document["counters"], self.document["gone"], self.document["resting"]
         for counter, buckets in list(counters.items()):
-            # The oldest goes first, unless a reload has changed the window.
-            if not buckets or buckets[0][0] + buckets[0][2] <= now or buckets[0][2] != buckets[-1][2]:
-                if kept := [bucket for bucket in buckets if bucket[0] + bucket[2] > now]:
-                    counters[counter] = kept
-                else:
-                    del counters[counter]
+            if kept := unexpired(buckets, now):
+                counters[counter] = kept
+            else:
+                del counters[counter]
         for until in [until for until in gone if int(until) <= now]:
             del gone[until]
             self._gone = None
@@ -254,11 +257,7 @@ class Ledger:
         for until, marks in theirs["gone"].items():
             mine["gone"][until] = sorted({*mine["gone"].get(until, ()), *marks})
         for counter, buckets in theirs["counters"].items():
-            merged: dict[tuple[float, int], list[float]] = {}
-            for bucket in sorted([*mine["counters"].get(counter, ()), *buckets]):
-                seen = merged.get(_slot(bucket), bucket)
-                merged[_slot(bucket)] = [bucket[0], max(bucket[1], seen[1]), *bucket[2:]]
-            mine["counters"][counter] = sorted(merged.values())
+            mine["counters"][counter] = united(mine["counters"].get(counter, []), buckets)
         self._gone = self._pending = None
         for uid in [uid for uid in self.entries if other.is_gone(uid)]:
             del self.entries[uid]
@@ -275,11 +274,16 @@ class Ledger:
             elif now - clock[1] > NOTE_INTERVAL:
                 yield key
 
-    def _advance_drain(self, node: str, slots: Mapping[str, str], at: float) -> None:
-        drain = self.drain_of(node, at) or {"started": at, "asked": at, "moved": at, "slots": {}}
+    def _advance_drain(self, node: str, slots: Mapping[str, str], closed: Sequence[str], at: float) -> None:
+        drain = self.drain_of(node, at) or {"started": at, "asked": at, "moved": at, "slots": {}, "early": [*closed]}
         if not is_moving(drain, at):
             drain = {**drain, "moved": at, "slots": {}}
-        self.drains[node] = {**drain, "asked": max(drain["asked"], at), "slots": {**drain["slots"], **slots}}
+        self.drains[node] = {
+            **drain,
+            "asked": max(drain["asked"], at),
+            "slots": {**drain["slots"], **slots},
+            "early": [rule for rule in drain.get("early", ()) if rule in closed],
+        }
 
     def _take(self, uid: str) -> Entry | None:
         self._pending = None
@@ -296,19 +300,3 @@ class Ledger:
 
 def is_moving(drain: Drain, now: float) -> bool:
     return now - drain["moved"] < DRAIN_PATIENCE
-
-
-def _slot(bucket: list[float]) -> tuple[float, int]:
-    return bucket[2], int(bucket[0] * _BUCKETS_PER_WINDOW / max(bucket[2], 0.001))
-
-
-def _with_one_more(buckets: list[list[float]], at: float, keep: float) -> list[list[float]]:
-    """Evictions close in time share a bucket, and leave the window with the latest of them."""
-    new = [at, 1, keep]
-    for index in range(len(buckets) - 1, -1, -1):
-        bucket = buckets[index]
-        if _slot(bucket) == _slot(new):
-            return sorted([*buckets[:index], [max(at, bucket[0]), bucket[1] + 1, *bucket[2:]], *buckets[index + 1 :]])
-        if bucket[0] < at:
-            break
-    return sorted([*buckets, new])

@@ -9,7 +9,7 @@ import msgspec
 from webhook.model import objects, wire
 from webhook.model.errors import InputError
 from webhook.model.pods import PodWire
-from webhook.model.taints import Taint
+from webhook.model.taints import CORDON, Taint
 from webhook.model.times import parse_time
 from webhook.model.wire import Wire
 
@@ -30,11 +30,15 @@ class _Node(Wire, frozen=True):
     status: _NodeStatus = _NodeStatus()
 
     def view(self) -> objects.Node:
+        taints = self.spec.taints or ()
+        if self.spec.unschedulable and CORDON not in taints:
+            # A controller adds it a moment after the cordon, by when the first eviction has been asked for.
+            taints = (*taints, CORDON)
         return objects.Node(
             name=intern(self.metadata.name),
             labels={key: intern(value) for key, value in (self.metadata.labels or {}).items()},
             allocatable=wire.resources(self.status.allocatable),
-            taints=self.spec.taints or (),
+            taints=taints,
             cordoned=self.spec.unschedulable,
             ready=all(each.status == "True" for each in self.status.conditions or () if each.type == "Ready"),
             bypass=_bypass(self.metadata.annotations or {}),

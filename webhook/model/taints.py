@@ -67,6 +67,9 @@ def any_named(taints: tuple[Taint, ...], patterns: tuple[str, ...]) -> bool:
     )
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+
+
 class Toleration(Struct, frozen=True, gc=False):
     key: str = ""
     operator: str = ""

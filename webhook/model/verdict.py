@@ -84,6 +84,8 @@ class Charge(Struct, frozen=True, gc=False):
     counters: Mapping[str, float]
     # Name of a `draining` rule to the node's zone under that rule; None if this is not part of a drain.
     drain_slots: Mapping[str, str] | None = None
+    # The `schedule` rules whose window is closed, whether or not they match this eviction.
+    closed_windows: tuple[str, ...] = ()
 
 
 class Decision(Struct, frozen=True, gc=False):

@@ -230,6 +230,11 @@ class Policy(Section):
         return any(rule.draining for rule in self.rules)
 
     @cached_property
+    def turns_on_fresh_taints(self) -> bool:
+        """Whether a cordon or taint of a moment ago, which a cache may not have, can turn an allow into a refusal."""
+        return self.limits_drains or any(rule.match.node_taints for rule in self.rules)
+
+    @cached_property
     def _scopes(self) -> tuple[tuple[Rule, bool], ...]:
         return tuple((rule, rule.match.matches_everything and not rule.except_) for rule in self.rules)
 

@@ -67,6 +67,10 @@ class Reconciler:
     def _may_act(self) -> bool:
         return self._lease.leading and self._judge.doubt() is None
 
+    @property
+    def _rehearsing(self) -> bool:
+        return "Warn" in (self._judge.policy.mode, self._judge.policy.taints.mode)
+
     async def _visit(self, name: str, tainted: TaintedNode) -> None:
         tainted.due = math.inf
         taints, within = self._settled(name)
@@ -95,7 +99,7 @@ class Reconciler:
 
     async def _clear(self, request: Request, tainted: TaintedNode) -> float | None:
         """None if the pod needs no more attention; otherwise the seconds until it may go, as far as they are known."""
-        pod, policy = request.pod, self._judge.policy
+        pod = request.pod
         assert pod is not None
         # Time has passed over the pods before this one.
         if not (taints := violated(pod, self._settled(pod.node)[0])):
@@ -103,8 +107,7 @@ class Reconciler:
         workload = self._snapshot.workloads.above(pod)[0]
         if not self._may_act or self._comebacks.is_paused(pod.namespace, workload, time.time()):
             return math.inf
-        rehearsal = policy.mode == "Warn" or policy.taints.mode == "Warn"
-        decision = self._guard.preview(request)
+        rehearsal, decision = self._rehearsing, self._guard.preview(request)
         if decision.verdict == "allow" and not rehearsal:
             request, decision = await self._guard.admit(replace(request, uid=str(uuid4())), _GUARD_TIMEOUT)
             if decision.verdict == "allow":
@@ -121,8 +124,8 @@ class Reconciler:
     async def _evict(self, request: Request, workload: str) -> float | None:
         pod = request.pod
         assert pod is not None
-        # This is the live pod, which may have been given a toleration since the cache saw it.
-        if not (taints := violated(pod, self._settled(pod.node)[0])) or not self._lease.leading:
+        # While the guard was asked, the pod may have got a toleration, the policy another mode, or we a successor.
+        if not (taints := violated(pod, self._settled(pod.node)[0])) or self._rehearsing or not self._lease.leading:
             return math.inf
         note = f"does not tolerate {', '.join(map(str, taints))} on node {pod.node}"
         options: Json = {"preconditions": {"uid": pod.uid}}

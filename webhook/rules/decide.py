@@ -164,13 +164,13 @@ class _Tally:
             would_be,
             case.workload,
             case.departing,
-            charge=_charge(case, rules) if verdict == "allow" else None,
+            charge=_charge(case, rules, self.policy) if verdict == "allow" else None,
             unconditional=self.way_out is not None or would_be is not None or case.pod.finished,
             clocks=_clocks(case, rules, refusals, self.lifts) if verdict != "allow" and case.departing else {},
         )
 
 
-def _charge(case: Case, rules: list[Rule]) -> Charge:
+def _charge(case: Case, rules: list[Rule], policy: Policy) -> Charge:
     if case.pod.finished:
         return Charge({})
     counters = {
@@ -180,7 +180,14 @@ def _charge(case: Case, rules: list[Rule]) -> Charge:
     }
     if not draining.is_part_of_drain(case):
         return Charge(counters)
-    return Charge(counters, {rule.name: draining.zone_of(case, rule.draining) for rule in rules if rule.draining})
+    # A way out lets one pod go. It gives the rest of its node neither a turn nor a start outside the window.
+    slots = {
+        rule.name: draining.zone_of(case, rule.draining)
+        for rule in rules
+        if rule.draining and not any(draining.check(case, rule.name, rule.draining))
+    }
+    closed = tuple(rule.name for rule in policy.rules if rule.schedule and not rule.schedule.at(case.now).open)
+    return Charge(counters, slots, closed)
 
 
 def _clocks(case: Case, rules: list[Rule], refusals: list[Reason], lifts: list[Lift]) -> dict[str, float]:

@@ -11,7 +11,7 @@ from webhook.rules.drains import pods_left
 
 def check(case: Case, name: str, schedule: Schedule) -> Iterator[Finding]:
     stretch = schedule.at(case.now)
-    if stretch.open or (schedule.finish_started and _is_finishing(case)):
+    if stretch.open or (schedule.finish_started and _is_finishing(case, name)):
         return
     if not stretch.opens:
         yield Finding("schedule", "the maintenance window is closed, and no opening is in sight")
@@ -21,10 +21,10 @@ def check(case: Case, name: str, schedule: Schedule) -> Iterator[Finding]:
     yield Finding("schedule", f"the maintenance window is closed; {opens}", stretch.end)
 
 
-def _is_finishing(case: Case) -> bool:
-    node = case.pod.node
+def _is_finishing(case: Case, name: str) -> bool:
+    if not case.departing:
+        return False
+    if (drain := case.ledger.drain_of(case.pod.node, case.now)) is not None:
+        return name not in drain.get("early", ())
     # With nothing else left, this is an autoscaler clearing DaemonSet pods off a node that it has drained.
-    return case.departing and (
-        case.ledger.drain_of(node, case.now) is not None
-        or not (case.pod.taken_by_drain or pods_left(case.snapshot.pods.on_node(node)))
-    )
+    return not (case.pod.taken_by_drain or pods_left(case.snapshot.pods.on_node(case.pod.node)))

@@ -25,7 +25,7 @@ from sandbox.pki import trusting
 from sandbox.tools import CHECKOUT
 from webhook.policy.default import DEFAULT_POLICY_TEXT
 
-_STARTS, _DECISION_ROUNDS, _TAINTED_NODES, _UPDATES_A_SECOND = 2, 5, 100, 200
+_TAINTED_NODES, _UPDATES_A_SECOND = 100, 200
 _STORM_POLICY = DEFAULT_POLICY_TEXT + (
     "  - {name: fit, match: {namespaces: [stuck]}, protect: {nodeFit: true}}\ntaints: {settle: 0s}\n"
 )
@@ -53,26 +53,24 @@ def run(small: Cluster, small_fleet: Fleet) -> Iterator[Figure]:
         yield from _start(cluster)
         with Guard(cluster, _STORM_POLICY, proxied=True, wait=False) as guard:
             guard.wait_ready(600)
-            with Guard(small, _STORM_POLICY) as small_guard:
+            with Guard(small, _STORM_POLICY, proxied=True) as small_guard:
                 yield from _decisions(guard, fleet, small_guard, small_fleet)
             yield from _storm(guard, fleet)
 
 
 def _start(cluster: Cluster) -> Iterator[Figure]:
-    listings, starts = [], []
-    for _ in range(_STARTS):
+    """Once each, since they take minutes."""
+    began = time.monotonic()
+    size = _list_pods(cluster)
+    listing = time.monotonic() - began
+    with Guard(cluster, wait=False) as guard:
         began = time.monotonic()
-        size = _list_pods(cluster)
-        listings.append(time.monotonic() - began)
-        with Guard(cluster, wait=False) as guard:
-            began = time.monotonic()
-            guard.replica.wait_ready(600)
-            starts.append(time.monotonic() - began)
-            resting = memory(guard.replica.process)
+        guard.replica.wait_ready(600)
+        starting, resting = time.monotonic() - began, memory(guard.replica.process)
     yield "a pod as JSON", size / 150_000 / 1000, "kB"
-    yield "one raw listing", statistics.median(listings), "s"
-    yield "from start until ready", statistics.median(starts), "s"
-    yield "until ready against the listing (target: at most 2)", ratio(starts, listings), "x"
+    yield "one raw listing", listing, "s"
+    yield "from start until ready", starting, "s"
+    yield "until ready against the listing (target: at most 2)", starting / listing, "x"
     yield "peak memory until ready", resting, "MB"
 
 
@@ -93,14 +91,17 @@ def _decisions(guard: Guard, fleet: Fleet, small_guard: Guard, small_fleet: Flee
     sides = [(guard, fleet), (small_guard, small_fleet)]
     requests = [load.reviews(refusals.spread(each, small_fleet.pods)) for _, each in sides]
     means: list[list[float]] = [[], []]
-    for _ in range(1 + _DECISION_ROUNDS):
+    for (asked, _), batch in zip(sides, requests, strict=True):
+        refusals.ask(asked.cluster, asked.replica.port, batch, b"needs 10 healthy pods")
+    for turn in refusals.turns(small_fleet.pods):
         for (asked, _), batch, found in zip(sides, requests, means, strict=True):
             before = asked.metric("drainguard_decision_duration_seconds_sum")
-            refusals.ask(asked.cluster, asked.replica.port, batch, b"needs 10 healthy pods")
-            found.append((asked.metric("drainguard_decision_duration_seconds_sum") - before) / len(batch) * 1e6)
-    yield "one decision at 150,000 pods", statistics.median(means[0][1:]), "µs"
-    yield "one decision at 15,000 pods", statistics.median(means[1][1:]), "µs"
-    yield "the first against the second (target: at most 1.2)", ratio(means[0][1:], means[1][1:]), "x"
+            refusals.ask(asked.cluster, asked.replica.port, batch[turn], b"needs 10 healthy pods")
+            spent = asked.metric("drainguard_decision_duration_seconds_sum") - before
+            found.append(spent / len(batch[turn]) * 1e6)
+    yield "one decision at 150,000 pods", statistics.median(means[0]), "µs"
+    yield "one decision at 15,000 pods", statistics.median(means[1]), "µs"
+    yield "the first against the second (target: at most 1.2)", ratio(means[0], means[1]), "x"
 
 
 def _storm(guard: Guard, fleet: Fleet) -> Iterator[Figure]:

@@ -1,6 +1,6 @@
 """`python -m benchmarks.pinger PORT` asks for /healthz without pause until SIGTERM, and prints its longest wait.
 
-The probes share the event loop with the webhook, so that wait is the loop's longest stall, plus the kernel's own.
+The probes share the event loop with the webhook, so that wait is at least the loop's longest stall.
 """
 
 import signal

@@ -37,10 +37,9 @@ def run(cluster: Cluster, fleet: Fleet) -> Iterator[Figure]:
         }
         first = {name: ask(cluster, *contender) for name, contender in contenders.items()}
         runs: dict[str, list[load.Run]] = {name: [] for name in contenders}
-        # Short turns, so that a machine whose speed drifts treats all alike.
-        for start in list(range(0, fleet.pods, _TURN)) * _PASSES:
+        for turn in turns(fleet.pods):
             for name, (port, requests, expected) in contenders.items():
-                runs[name].append(ask(cluster, port, requests[start : start + _TURN], expected))
+                runs[name].append(ask(cluster, port, requests[turn], expected))
         peaks = memory(guard.replica.process), memory(opa)
     rates = {name: [each.rate for each in rounds] for name, rounds in runs.items()}
     tails = {name: [each.percentile(0.99) * 1000 for each in rounds] for name, rounds in runs.items()}
@@ -54,6 +53,11 @@ def run(cluster: Cluster, fleet: Fleet) -> Iterator[Figure]:
     yield "drainguard: peak memory", peaks[0], "MB"
     yield "OPA: peak memory", peaks[1], "MB"
     yield "peak memory against OPA (target: at most 0.5)", peaks[0] / peaks[1], "x"
+
+
+def turns(count: int) -> list[slice]:
+    """Several passes over the requests, in short turns, so that a machine whose speed drifts treats all alike."""
+    return [slice(start, start + _TURN) for start in range(0, count, _TURN)] * _PASSES
 
 
 def spread(fleet: Fleet, count: int) -> list[tuple[str, str]]:

@@ -105,11 +105,21 @@ class _KindSink:
         listed, self._listed = self._listed, None
         if listed is None:
             return
-        for index, view in enumerate(list(self._snapshot.of_kind(self._kind.name))):
+        # Only this task changes objects of this kind, so they stand still while it yields.
+        missing = []
+        for index, view in enumerate(self._snapshot.of_kind(self._kind.name)):
             if view.name not in listed[namespace := getattr(view, "namespace", "")]:
-                self._remove(namespace, view.name)
-            if index % (10 * BATCH) == 0:
+                missing.append((namespace, view.name))
+            if index % (20 * BATCH) == 0:
                 await asyncio.sleep(0)
+        for index, (namespace, name) in enumerate(missing):
+            self._remove(namespace, name)
+            if index % BATCH == 0:
+                await asyncio.sleep(0)
+        # A namespace at a time: freeing every name at once would be a stall of its own.
+        while listed:
+            listed.popitem()
+            await asyncio.sleep(0)
 
     def _remove(self, namespace: str, name: str) -> None:
         if (old := self._snapshot.remove(self._kind.name, namespace, name)) is not None:

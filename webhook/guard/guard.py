@@ -47,8 +47,8 @@ class Guard:
     async def admit(self, request: Request, timeout: float, *, recorded: bool = False) -> tuple[Request, Decision]:
         """Answer within `timeout`; the request comes back with its pod. `recorded`: an allow is in the log already."""
         started = time.monotonic()
-        while self._judge.must_yield:  # noqa: ASYNC110 - it waits for a turn of the loop, not for time
-            await asyncio.sleep(0)
+        if self._judge.must_yield:
+            await self._judge.turn()
         request = replace(request, pod=self._judge.snapshot.pods.get(request.namespace, request.name))
         decision = self._judge.decide(request, self._book.view, time.time())
         # A hold comes from memory, unless memory may be hiding the bypass that the hold recommends.

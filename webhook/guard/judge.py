@@ -16,7 +16,7 @@ from webhook.rules.decide import decide
 log = logging.getLogger(__name__)
 
 # Decisions that take longer than the first number may have the event loop for the second before others get a turn.
-_SLOW, _SLICE = 0.0005, 0.015
+_SLOW, _SLICE = 0.0005, 0.004
 
 
 class Judge:
@@ -59,6 +59,10 @@ class Judge:
     def must_yield(self) -> bool:
         """Whether slow decisions, such as for pods that fit nowhere, have had this turn of the loop for long enough."""
         return self._spent > _SLICE
+
+    async def turn(self) -> None:
+        while self.must_yield:  # noqa: ASYNC110 - it waits for a turn of the loop, not for time
+            await asyncio.sleep(0)
 
     def _new_turn(self) -> None:
         self._spent = 0.0

@@ -17,8 +17,16 @@ class Room:
         self._rankings: dict[str, tuple[list[tuple[int, str]], dict[str, int]]] = {}
         self._changed: set[str] = set()
 
-    def count(self, pod: Pod, sign: int) -> None:
-        """Add a pod's requests to its node's, or with a sign of -1 take them off."""
+    def replace(self, old: Pod | None, new: Pod | None) -> None:
+        # Most updates are to a pod's status, and must not unsettle the rankings.
+        if old and new and (old.node, old.finished, old.placement) == (new.node, new.finished, new.placement):
+            return
+        if old is not None:
+            self._count(old, -1)
+        if new is not None:
+            self._count(new, 1)
+
+    def _count(self, pod: Pod, sign: int) -> None:
         if not pod.node or pod.finished:
             return
         used = self._used.setdefault(pod.node, {})

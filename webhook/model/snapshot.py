@@ -91,10 +91,7 @@ class Snapshot:
     def _replace(self, kind: str, namespace: str, name: str, old: Any, new: Any) -> None:
         if kind == "Pod":
             self.pods.replace(old, new)
-            if old is not None:
-                self.room.count(old, -1)
-            if new is not None:
-                self.room.count(new, 1)
+            self.room.replace(old, new)
         elif kind == "PodDisruptionBudget":
             self.budgets.replace(old, new)
         elif kind in CONTROLLER_KINDS:

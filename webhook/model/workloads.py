@@ -21,7 +21,8 @@ class Workloads:
         return controllers.get(name) if controllers else None
 
     def of_kind(self, kind: str) -> Iterator[Controller]:
-        for (their_kind, _), controllers in self._by_namespace.items():
+        # A copy, since a caller may pause while controllers of other kinds come and go.
+        for (their_kind, _), controllers in list(self._by_namespace.items()):
             if their_kind == kind:
                 yield from controllers.values()
 

@@ -81,6 +81,7 @@ class Reconciler:
         tainted.recorded = {uid: cause for uid, cause in tainted.recorded.items() if uid in present}
         unfinished = False
         for request, _ in found:
+            await self._judge.turn()
             try:
                 wait = await self._clear(request, tainted)
             except Exception:

@@ -1,6 +1,5 @@
 """PodDisruptionBudgets: the API server's own verdict, reached earlier and with the cause."""
 
-from functools import lru_cache
 from shlex import quote
 
 from webhook.model.objects import Budget, Pod
@@ -72,11 +71,5 @@ def _shortage(case: Case, budget: Budget) -> str:
 
 
 def _reason(budget: Budget, action: Action, message: str) -> Reason:
-    return _worded(budget.namespace, budget.name, action, message)
-
-
-# Every pod of a stuck drain gets the same words every few seconds.
-@lru_cache(maxsize=2048)
-def _worded(namespace: str, name: str, action: Action, message: str) -> Reason:
-    remedy = f"Add healthy pods or relax it: kubectl -n {quote(namespace)} describe pdb {quote(name)}"
-    return Reason("pdb", CHECK, action, f"{namespace}/{name} {message}", remedy)
+    remedy = f"Add healthy pods or relax it: kubectl -n {quote(budget.namespace)} describe pdb {quote(budget.name)}"
+    return Reason("pdb", CHECK, action, f"{budget.namespace}/{budget.name} {message}", remedy)

@@ -1,10 +1,11 @@
 """The scheduler's filters, for one pod against one node at a time."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from webhook.model.objects import Node, Pod
 from webhook.model.snapshot import Snapshot
-from webhook.model.taints import tolerated
+from webhook.model.taints import Taint, Toleration, tolerated
 from webhook.rules.node_fit.neighbours import Neighbours, Placed
 
 
@@ -24,24 +25,26 @@ class Filters:
         self._volume_terms = [volume.node_terms for volume in volumes if volume and volume.node_terms is not None]
 
     def obstacle(self, node: Node) -> str | None:
-        """What keeps the pod off the node, worded to follow a count of nodes."""
-        return self._unsuitable(node) or self._crowded(node) or self._wrong_company(node)
-
-    def _unsuitable(self, node: Node) -> str | None:
-        placement = self._pod.placement
+        """What keeps the pod off the node, worded to follow a count of nodes. The cheapest tests come first."""
+        placement, labels = self._pod.placement, node.labels
         if not node.ready or node.cordoned:
             return "cordoned" if node.ready else "not Ready"
-        if not placement.node_selector.matches(node.labels) or (
+        if not placement.node_selector.matches(labels) or (
             placement.node_terms is not None and not any(term.admits(node) for term in placement.node_terms)
         ):
             return "outside its node selector or affinity"
-        for taint in node.taints:
-            if taint.effect in ("NoSchedule", "NoExecute") and not tolerated(taint, placement.tolerations):
-                return "with a taint that it does not tolerate"
+        if self._neighbours is None:
+            self._neighbours = Neighbours(self._pod, self._snapshot, self._expected)
+        if self._neighbours.repel(labels):
+            return "ruled out by pod anti-affinity"
+        if placement.affinity and not self._neighbours.attract(labels):
+            return "ruled out by pod affinity"
+        if node.taints and _repels(node.taints, placement.tolerations):
+            return "with a taint that it does not tolerate"
         for terms in self._volume_terms:
             if not any(term.admits(node) for term in terms):
                 return "out of reach of its volumes"
-        return None
+        return self._crowded(node)
 
     def _crowded(self, node: Node) -> str | None:
         placement, arrivals = self._pod.placement, self._arrivals.get(node.name, ())
@@ -57,9 +60,7 @@ class Filters:
                     return "with its host port in use"
         return None
 
-    def _wrong_company(self, node: Node) -> str | None:
-        if self._neighbours is None:
-            self._neighbours = Neighbours(self._pod, self._snapshot, self._expected)
-        if self._neighbours.repel(node):
-            return "ruled out by pod anti-affinity"
-        return None if self._neighbours.attract(node) else "ruled out by pod affinity"
+
+@lru_cache(maxsize=1024)
+def _repels(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) -> bool:
+    return any(taint.effect in ("NoSchedule", "NoExecute") and not tolerated(taint, tolerations) for taint in taints)

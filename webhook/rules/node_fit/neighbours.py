@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from webhook.model.objects import Node, Pod, PodTerm
+from webhook.model.selectors import Labels
 from webhook.model.snapshot import Snapshot
 
 Placed = tuple[Pod, Node]
@@ -27,12 +28,16 @@ class Neighbours:
                     self._close(term, node)
         self._open = self._attractive_domains()
 
-    def repel(self, node: Node) -> bool:
-        return any(node.labels.get(key) in values for key, values in self._closed.items())
+    def repel(self, labels: Labels) -> bool:
+        """Whether they keep the pod off a node with these labels."""
+        for key, values in self._closed.items():  # noqa: SIM110 - runs for every node, and a generator costs double
+            if labels.get(key) in values:
+                return True
+        return False
 
-    def attract(self, node: Node) -> bool:
+    def attract(self, labels: Labels) -> bool:
         for term in self._pod.placement.affinity:
-            value = node.labels.get(term.topology_key)
+            value = labels.get(term.topology_key)
             if value is None or (self._open is not None and (term.topology_key, value) not in self._open):
                 return False
         return True

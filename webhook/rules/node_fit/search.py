@@ -28,14 +28,15 @@ def find_node(
 ) -> Node | Counter[str]:
     """The emptiest node, other than its own, that the pod fits on; or else how many nodes each obstacle rules out."""
     filters = Filters(pod, snapshot, expected)
-    obstacles: Counter[str] = Counter()
+    met = []
     scarcest, candidates = snapshot.room.candidates(pod.placement.requests)
     for node in candidates:
         if node.name != pod.node:
             obstacle = "outside fitNodeSelector" if among and not among.matches(node.labels) else filters.obstacle(node)
             if obstacle is None:
                 return node
-            obstacles[obstacle] += 1
+            met.append(obstacle)
+    obstacles = Counter(met)
     obstacles[shortage_of(scarcest)] += len(snapshot.nodes) - (pod.node in snapshot.nodes) - obstacles.total()
     return +obstacles
 

@@ -62,9 +62,10 @@ def resident(chance, name, node):
     spec = {"containers": [container(chance, "main", **sometimes(chance, 0.4, ports=host_port(chance)))]}
     spec |= sometimes(chance, 0.15, affinity={"podAntiAffinity": {REQUIRED: [pod_term(chance)]}})
     phase = chance.choice(["Running"] * 5 + ["Succeeded"])
-    return objects.pod(
-        name, chance.choice([*NAMESPACES]), node=node, phase=phase, labels={"app": chance.choice("xyz")}, pod_spec=spec
-    )
+    namespace = chance.choice([*NAMESPACES])
+    # The stand-in kubelet must not start a pod that is meant to have finished.
+    options = {"labels": {"app": chance.choice("xyz")}, "pod_spec": spec, "ignored": True}
+    return objects.pod(name, namespace, node=node, phase=phase, **options)
 
 
 def newcomer(chance, name):

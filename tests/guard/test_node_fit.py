@@ -42,13 +42,13 @@ def pod_term(chance):
     }
 
 
-def node_term(chance):
+def node_term(chance, nodes):
     return chance.choice(
         [
             {"matchExpressions": [{"key": ZONE, "operator": chance.choice(["In", "NotIn"]), "values": ["a"]}]},
             {"matchExpressions": [{"key": "cores", "operator": chance.choice(["Gt", "Lt"]), "values": ["3"]}]},
             {"matchExpressions": [{"key": ZONE, "operator": "DoesNotExist"}]},
-            {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [f"n{chance.randrange(3)}"]}]},
+            {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [nodes[chance.randrange(3)]]}]},
         ]
     )
 
@@ -63,12 +63,11 @@ def resident(chance, name, node):
     spec |= sometimes(chance, 0.15, affinity={"podAntiAffinity": {REQUIRED: [pod_term(chance)]}})
     phase = chance.choice(["Running"] * 5 + ["Succeeded"])
     namespace = chance.choice([*NAMESPACES])
-    # The stand-in kubelet must not start a pod that is meant to have finished.
-    options = {"labels": {"app": chance.choice("xyz")}, "pod_spec": spec, "ignored": True}
+    options = {"labels": {"app": chance.choice("xyz")}, "pod_spec": spec}
     return objects.pod(name, namespace, node=node, phase=phase, **options)
 
 
-def newcomer(chance, name):
+def newcomer(chance, name, nodes):
     starters = [
         container(chance, f"init-{n}", **sometimes(chance, 0.5, restartPolicy="Always"))
         for n in range(chance.randrange(3))
@@ -76,7 +75,7 @@ def newcomer(chance, name):
     affinity = sometimes(
         chance,
         0.25,
-        nodeAffinity={REQUIRED: {"nodeSelectorTerms": [node_term(chance) for _ in range(chance.randint(1, 2))]}},
+        nodeAffinity={REQUIRED: {"nodeSelectorTerms": [node_term(chance, nodes) for _ in range(chance.randint(1, 2))]}},
     )
     affinity |= sometimes(chance, 0.3, podAntiAffinity={REQUIRED: [pod_term(chance)]})
     affinity |= sometimes(chance, 0.2, podAffinity={REQUIRED: [pod_term(chance) for _ in range(chance.randint(1, 2))]})
@@ -109,14 +108,16 @@ def random_node(chance, name):
 
 
 def scheduled(cluster, pod):
-    """The node that the scheduler chose, or "" once it has found none."""
+    """The node that the scheduler chose, or once it has found none, its reasons."""
 
     def decided():
         live = cluster.get(pod)
-        unschedulable = any(each.get("reason") == "Unschedulable" for each in live["status"].get("conditions", []))
-        return (live["spec"].get("nodeName", ""),) if "nodeName" in live["spec"] or unschedulable else None
+        reasons = [
+            each["message"] for each in live["status"].get("conditions", []) if each.get("reason") == "Unschedulable"
+        ]
+        return (live["spec"].get("nodeName"), reasons) if "nodeName" in live["spec"] or reasons else None
 
-    return cluster.wait_for(decided, "the scheduler")[0]
+    return cluster.wait_for(decided, "the scheduler")
 
 
 def remove(cluster, *manifests):
@@ -138,33 +139,35 @@ def surroundings(cluster):
 
 def disagreement(cluster, world, manifest):
     pod = cluster.create(manifest)
-    view, theirs = KINDS["Pod"].convert(pod), scheduled(cluster, pod)
+    view, (theirs, reasons) = KINDS["Pod"].convert(pod), scheduled(cluster, pod)
     remove(cluster, pod)
     ours = find_node(view, world.snapshot)
     if theirs:
         obstacle = Filters(view, world.snapshot, ()).obstacle(world.snapshot.nodes[theirs])
         return ours, obstacle or (None if isinstance(ours, Node) else f"the scheduler chose {theirs}")
-    return ours, f"we chose {ours.name}" if isinstance(ours, Node) else None
+    return ours, f"we chose {ours.name}, and the scheduler says {reasons}" if isinstance(ours, Node) else None
 
 
 def test_a_pod_fits_somewhere_exactly_when_the_scheduler_places_it(cluster):
     chance, seen, fixed = random.Random(2), Counter(), surroundings(cluster)
     for scene in range(14):
-        nodes = cluster.create_all(*(random_node(chance, f"n{n}") for n in range(3)))
-        residents = cluster.create_all(*(resident(chance, f"r{scene}-{n}", f"n{n % 3}") for n in range(5)))
+        # Names of its own, so that nothing which the scheduler remembers of earlier nodes can count against them.
+        names = [f"fit-{scene}-{n}" for n in range(3)]
+        nodes = cluster.create_all(*(random_node(chance, name) for name in names))
+        residents = cluster.create_all(*(resident(chance, f"r{scene}-{n}", names[n % 3]) for n in range(5)))
         world = World({}, *fixed, *nodes, *residents)
         for number in range(15):
-            manifest = newcomer(chance, f"p{scene}-{number}")
+            manifest = newcomer(chance, f"p{scene}-{number}", names)
             found = []
 
             def agrees(manifest=manifest, world=world, found=found):
                 # The scheduler's own cache can be a moment behind the scene, and nothing tells when it has caught up.
                 ours, fault = disagreement(cluster, world, manifest)
-                assert not fault, (name_of(manifest), fault, ours, manifest["spec"])
+                assert not fault, f"{name_of(manifest)}: {fault}; {manifest['spec']}"
                 found[:] = ["fits"] if isinstance(ours, Node) else ours
                 return True
 
-            cluster.wait_for(agrees, "the scheduler and nodeFit to agree", 10)
+            cluster.wait_for(agrees, "the scheduler and nodeFit to agree")
             seen.update(found)
         remove(cluster, *residents, *nodes)
     assert seen["fits"] > 50, seen

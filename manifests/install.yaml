@@ -364,7 +364,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 160Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

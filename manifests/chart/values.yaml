@@ -45,7 +45,7 @@ replicas: 2
 resources:
   requests:
     cpu: 100m
-    memory: 128Mi
+    memory: 160Mi
   limits:
     memory: 512Mi
 # Empty: the chart makes the PriorityClass `drainguard`.

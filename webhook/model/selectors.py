@@ -71,7 +71,9 @@ def selector_of(match_labels: Labels, expressions: tuple[Requirement, ...] = ())
     """Build a selector. An invalid one matches nothing, which is how the API server and the scheduler treat it."""
     if not all(requirement.is_valid() for requirement in expressions):
         return NOTHING
-    return Selector((*(Requirement(intern(key), "In", (value,)) for key, value in sorted(match_labels.items())), *expressions))
+    return Selector(
+        (*(Requirement(intern(key), "In", (value,)) for key, value in sorted(match_labels.items())), *expressions)
+    )
 
 
 def parse_selector(text: str) -> Selector:

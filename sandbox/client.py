@@ -65,13 +65,20 @@ class Client:
         self.url = url
         self.ca_file = ca_file
         self._authorization = {"Authorization": f"Bearer {token}"}
-        self._pool = urllib3.connection_from_url(
-            url, ssl_context=trusting(ca_file.read_text()), maxsize=128, retries=False, timeout=60
-        )
+        self._pool = self._new_pool()
         self._resources: dict[str, _Resource] = {}
 
     def close(self) -> None:
         self._pool.close()
+
+    def reconnect(self) -> None:
+        """Drop the idle connections. The API server closes old ones, and a request that meets that is lost."""
+        old, self._pool = self._pool, self._new_pool()
+        old.close()
+
+    def _new_pool(self) -> urllib3.HTTPConnectionPool:
+        tls = trusting(self.ca_file.read_text())
+        return urllib3.connection_from_url(self.url, ssl_context=tls, maxsize=320, retries=False, timeout=60)
 
     def request(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Response:
         """One call, whatever its status code."""

@@ -159,6 +159,7 @@ class Cluster(Closing, Actions):
     def wipe(self) -> None:
         """Remove every object made since the start, straight from etcd: at once, and past any finalizer."""
         self._kill_commands()
+        self.reconnect()
         if "api-server" not in self.plane.processes:
             self.start_api_server()
         # Asking a webhook behind an ordinary Service would make the API server dial an address beyond loopback.

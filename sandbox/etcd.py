@@ -40,7 +40,9 @@ class Etcd:
         self._commit([{"request_put": {"key": _encode(key), "value": _encode(text)}} for key, text in values.items()])
 
     def delete(self, keys: Sequence[str]) -> None:
-        self._commit([{"request_delete_range": {"key": _encode(key)}} for key in keys])
+        # One revision each. A watch that is cut resumes after a revision, and would miss the rest of a shared one.
+        for key in keys:
+            self._call("deleterange", {"key": _encode(key)})
 
     def _commit(self, operations: list[Json]) -> None:
         for start in range(0, len(operations), _BATCH):

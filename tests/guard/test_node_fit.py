@@ -5,9 +5,9 @@ from collections import Counter
 
 from sandbox import objects
 from tests.support.evictions import name_of
-from tests.support.world import World
 from webhook.model.kinds import KINDS
 from webhook.model.objects import Node
+from webhook.model.snapshot import Snapshot
 from webhook.rules.node_fit.filters import Filters
 from webhook.rules.node_fit.search import find_node
 
@@ -137,13 +137,13 @@ def surroundings(cluster):
     return made
 
 
-def disagreement(cluster, world, manifest):
+def disagreement(cluster, snapshot, manifest):
     pod = cluster.create(manifest)
     view, (theirs, reasons) = KINDS["Pod"].convert(pod), scheduled(cluster, pod)
     remove(cluster, pod)
-    ours = find_node(view, world.snapshot)
+    ours = find_node(view, snapshot)
     if theirs:
-        obstacle = Filters(view, world.snapshot, ()).obstacle(world.snapshot.nodes[theirs])
+        obstacle = Filters(view, snapshot, ()).obstacle(snapshot.nodes[theirs])
         return ours, obstacle or (None if isinstance(ours, Node) else f"the scheduler chose {theirs}")
     return ours, f"we chose {ours.name}, and the scheduler says {reasons}" if isinstance(ours, Node) else None
 
@@ -151,18 +151,17 @@ def disagreement(cluster, world, manifest):
 def test_a_pod_fits_somewhere_exactly_when_the_scheduler_places_it(cluster):
     chance, seen, fixed = random.Random(2), Counter(), surroundings(cluster)
     for scene in range(14):
-        # Names of its own, so that nothing which the scheduler remembers of earlier nodes can count against them.
         names = [f"fit-{scene}-{n}" for n in range(3)]
         nodes = cluster.create_all(*(random_node(chance, name) for name in names))
         residents = cluster.create_all(*(resident(chance, f"r{scene}-{n}", names[n % 3]) for n in range(5)))
-        world = World({}, *fixed, *nodes, *residents)
+        snapshot = Snapshot(KINDS[each["kind"]].convert(each) for each in (*fixed, *nodes, *residents))
         for number in range(15):
             manifest = newcomer(chance, f"p{scene}-{number}", names)
             found = []
 
-            def agrees(manifest=manifest, world=world, found=found):
+            def agrees(manifest=manifest, snapshot=snapshot, found=found):
                 # The scheduler's own cache can be a moment behind the scene, and nothing tells when it has caught up.
-                ours, fault = disagreement(cluster, world, manifest)
+                ours, fault = disagreement(cluster, snapshot, manifest)
                 assert not fault, f"{name_of(manifest)}: {fault}; {manifest['spec']}"
                 found[:] = ["fits"] if isinstance(ours, Node) else ours
                 return True

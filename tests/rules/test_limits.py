@@ -3,7 +3,7 @@ import pytest
 from sandbox import objects
 from tests.support.policies import draining, rate, rules, unavailable
 from tests.support.world import NOON, World, checks, replicas
-from webhook.ledger.ledger import DRAIN_PATIENCE
+from webhook.ledger.drains import DRAIN_PATIENCE
 from webhook.model.times import format_time
 from webhook.rules.drains import ending
 

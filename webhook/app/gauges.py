@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from webhook.ledger.holds import current_holds
 from webhook.policy.lint import LEDGER_LIMIT_BYTES
 from webhook.rules import rate
 
@@ -21,7 +22,7 @@ class Gauges(Collector):
     def collect(self) -> Iterator[Metric]:
         replica, now = self._replica, time.time()
         ledger = replica.book.view
-        oldest = min((since for _, since in ledger.current_holds(now)), default=now)
+        oldest = min((since for _, since in current_holds(ledger.holds, now)), default=now)
         values = {
             "ready": ("Whether /readyz answers 200.", replica.readiness()[0]),
             "leader": ("Whether this replica runs the reconciler.", replica.lease.leading),

@@ -10,8 +10,9 @@ import typer
 from webhook.cli.completion import complete_target
 from webhook.cli.options import DEFAULT_NAMESPACE, Context, GuardNamespace, Kubeconfig, duration
 from webhook.cli.targets import parse_targets
-from webhook.cli.terminal import complain, printable
+from webhook.cli.terminal import complain
 from webhook.model.errors import InputError
+from webhook.model.text import printable
 from webhook.model.times import format_duration, format_time
 
 if TYPE_CHECKING:

@@ -9,13 +9,14 @@ from typing import Any
 
 from webhook.cli.options import read_file
 from webhook.cli.sources import Source, open_source
-from webhook.cli.terminal import complain, printable
+from webhook.cli.terminal import complain
 from webhook.forecast import needs
 from webhook.forecast.needs import Need
 from webhook.forecast.scene import Caller, Scene
 from webhook.ledger.format import CONFIG_MAP, LEDGER_KEY, NewerFormatError, decode_document, decode_freeze
 from webhook.ledger.ledger import Ledger
 from webhook.model.errors import InputError
+from webhook.model.text import printable
 from webhook.model.times import parse_time
 from webhook.model.verdict import RECONCILER, Request
 from webhook.policy.loading import MAX_POLICY_BYTES, default_policy, load_policy

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from rich.cells import cell_len
 
-from webhook.cli.terminal import printable
+from webhook.model.text import printable
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
 

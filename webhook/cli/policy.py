@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhook.cli.options import read_file
-from webhook.cli.terminal import complain, printable
+from webhook.cli.terminal import complain
+from webhook.model.text import printable
 
 if TYPE_CHECKING:
     from webhook.policy.schema import Policy

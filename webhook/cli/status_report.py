@@ -6,7 +6,8 @@ from typing import Any
 from webhook.audit.review.wording import counted
 from webhook.cli.output import Cell, Styled, print_line, print_table
 from webhook.forecast.scene import Scene
-from webhook.ledger.ledger import is_moving, split_hold_key
+from webhook.ledger.drains import is_moving
+from webhook.ledger.holds import current_holds, split_hold_key
 from webhook.model.times import format_duration, format_time, format_wait, parse_time
 from webhook.policy.schema import Policy
 from webhook.rules import rate
@@ -58,7 +59,7 @@ def status_json(scene: Scene, uncounted: Collection[str], now: float) -> Json:
         "holds": [
             dict(zip(("rule", "node", "namespace", "workload"), split_hold_key(key), strict=True))
             | {"since": format_time(since)}
-            for key, since in sorted(ledger.current_holds(now), key=lambda hold: hold[1])
+            for key, since in sorted(current_holds(ledger.holds, now), key=lambda hold: hold[1])
         ],
     }
 

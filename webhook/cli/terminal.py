@@ -4,8 +4,6 @@ import sys
 
 from webhook.model.text import printable
 
-__all__ = ["complain", "printable"]
-
 
 def complain(text: str) -> None:
     """Write a diagnostic to standard error."""

@@ -12,7 +12,9 @@ from functools import partial
 from webhook.forecast.course import Course, Eviction, Outcome
 from webhook.forecast.scene import Scene, in_service, with_taint
 from webhook.forecast.world import Replacement, Timing, World
-from webhook.ledger.ledger import DRAIN_PATIENCE, REQUEST_LIFETIME, is_moving, split_hold_key
+from webhook.ledger.drains import DRAIN_PATIENCE, is_moving
+from webhook.ledger.holds import split_hold_key
+from webhook.ledger.ledger import REQUEST_LIFETIME
 from webhook.model.objects import Pod
 from webhook.rules.drains import clock_is_spent, ending
 

@@ -5,10 +5,11 @@ values inside a section and never alters them, which is what makes `copy` cheap.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Self, cast
 
 from webhook.ledger.buckets import unexpired, united, with_one_more
+from webhook.ledger.drains import advanced, is_moving, is_wanted
 from webhook.ledger.format import (
     LEDGER_KEY,
     SECTIONS,
@@ -20,6 +21,7 @@ from webhook.ledger.format import (
     decode_freeze,
     empty_document,
 )
+from webhook.ledger.holds import NOTE_INTERVAL, due_for_a_note, is_running
 from webhook.model.verdict import Decision, Request
 
 # The API server gives up on a create request after this long, so no eviction can follow an older allow.
@@ -28,28 +30,13 @@ REQUEST_LIFETIME = 34.0
 RENEWAL_LIMIT = 60.0
 # and then sits out for longer than any common evictor waits between retries.
 REST = 25.0
-# A drain ends when nobody has asked for this long, and loses its slots when no pod has left for this long.
-DRAIN_PATIENCE = 15 * 60.0
-# How often an ongoing refusal is noted again.
-NOTE_INTERVAL = 60.0
 
 _LONGEST_USER = 300
-# Clocks that `maxHold` needs may use all of the first number; those that only inform `status`, the second.
-_MOST_CLOCKS, _MOST_STATUS_CLOCKS = 3000, 300
 
 
 def stamp(instant: float) -> float:
     """A time as it is stored: to the millisecond, and never earlier than it was."""
     return math.ceil(instant * 1000) / 1000
-
-
-def hold_key(rule: str, node: str, namespace: str, workload: str) -> str:
-    return f"{rule} {node} {namespace} {workload}"
-
-
-def split_hold_key(key: str) -> list[str]:
-    """Rule, node, namespace and workload."""
-    return [*key.split(" ", 3), "", "", ""][:4]
 
 
 def _mark(uid: str) -> str:
@@ -80,7 +67,7 @@ class Ledger:
     def is_gone(self, uid: str) -> bool:
         """Whether the pod was seen to go a moment ago, which a cache that is behind may not know."""
         if self._gone is None:
-            self._gone = {mark for marks in self.document["gone"].values() for mark in marks}
+            self._gone = set().union(*self.document["gone"].values())
         return _mark(uid) in self._gone
 
     def has(self, uid: str) -> bool:
@@ -125,7 +112,7 @@ class Ledger:
 
     def drain_of(self, node: str, now: float) -> Drain | None:
         drain = self.drains.get(node)
-        return drain if drain is not None and now - drain["asked"] < DRAIN_PATIENCE else None
+        return drain if drain is not None and is_wanted(drain, now) else None
 
     def slot_holders(self, rule: str, now: float) -> dict[str, str]:
         """The nodes that hold a slot of a `draining` rule, each with its zone."""
@@ -133,18 +120,16 @@ class Ledger:
 
     def held_since(self, key: str, now: float) -> float | None:
         clock = self.holds.get(key)
-        return clock[0] if clock is not None and now < clock[1] + clock[2] else None
-
-    def current_holds(self, now: float) -> Iterator[tuple[str, float]]:
-        """The holds that somebody is still running into, each with its start."""
-        return ((key, clock[0]) for key, clock in self.holds.items() if now - clock[1] < 2.5 * NOTE_INTERVAL)
+        return clock[0] if clock is not None and is_running(clock, now) else None
 
     def refusal_is_news(self, request: Request, decision: Decision, now: float) -> bool:
         """Whether `note_refusal` would change anything."""
         if request.pod is None or not decision.departing:
             return False
         drain = self.drain_of(request.pod.node, now)
-        return (drain is not None and now - drain["asked"] > NOTE_INTERVAL) or any(self._due(decision, now))
+        if drain is not None and now - drain["asked"] > NOTE_INTERVAL:
+            return True
+        return any(due_for_a_note(self.holds, decision.clocks, now))
 
     # Changes
 
@@ -182,7 +167,7 @@ class Ledger:
         for counter in entry["counters"] if self._pending is not None else ():
             self._pending_by_counter().setdefault(counter, set()).add(pod.uid)
         if charge.drain_slots is not None:
-            self._advance_drain(pod.node, charge.drain_slots, charge.closed_windows, at)
+            self.drains[pod.node] = advanced(self.drain_of(pod.node, at), charge.drain_slots, charge.closed_windows, at)
 
     def confirm(self, uid: str, seen_at: float, remember_until: float) -> None:
         """The pod has gone. It counts from when that was seen, so that no window of real deletions is overfull."""
@@ -223,7 +208,7 @@ class Ledger:
 
     def note_refusal(self, request: Request, decision: Decision, now: float) -> None:
         """Keep the node's drain alive, and the clocks of the rules that refused."""
-        for key in list(self._due(decision, now)):
+        for key in list(due_for_a_note(self.holds, decision.clocks, now)):
             self.holds[key] = [self.held_since(key, now) or stamp(now), math.ceil(now), decision.clocks[key]]
         if request.pod and (drain := self.drain_of(request.pod.node, now)) and decision.departing:
             self.drains[request.pod.node] = {**drain, "asked": max(drain["asked"], stamp(now))}
@@ -248,7 +233,7 @@ class Ledger:
             self._gone = None
         for uid in [uid for uid, end in resting.items() if end <= now]:
             del resting[uid]
-        for key in [key for key, clock in self.holds.items() if clock[1] + clock[2] <= now]:
+        for key in [key for key, clock in self.holds.items() if not is_running(clock, now)]:
             del self.holds[key]
 
     def absorb(self, other: "Ledger") -> None:
@@ -265,26 +250,6 @@ class Ledger:
         self.drains.update({node: drain for node, drain in other.drains.items() if node not in self.drains})
         self.holds.update({key: clock for key, clock in other.holds.items() if key not in self.holds})
 
-    def _due(self, decision: Decision, now: float) -> Iterator[str]:
-        for key, keep in decision.clocks.items():
-            clock = self.holds.get(key)
-            if clock is None:
-                if len(self.holds) < (_MOST_CLOCKS if keep > DRAIN_PATIENCE else _MOST_STATUS_CLOCKS):
-                    yield key
-            elif now - clock[1] > NOTE_INTERVAL:
-                yield key
-
-    def _advance_drain(self, node: str, slots: Mapping[str, str], closed: Sequence[str], at: float) -> None:
-        drain = self.drain_of(node, at) or {"started": at, "asked": at, "moved": at, "slots": {}, "early": [*closed]}
-        if not is_moving(drain, at):
-            drain = {**drain, "moved": at, "slots": {}}
-        self.drains[node] = {
-            **drain,
-            "asked": max(drain["asked"], at),
-            "slots": {**drain["slots"], **slots},
-            "early": [rule for rule in drain.get("early", ()) if rule in closed],
-        }
-
     def _take(self, uid: str) -> Entry | None:
         self._pending = None
         return self.entries.pop(uid, None)
@@ -296,7 +261,3 @@ class Ledger:
                 for counter in entry["counters"]:
                     self._pending.setdefault(counter, set()).add(uid)
         return self._pending
-
-
-def is_moving(drain: Drain, now: float) -> bool:
-    return now - drain["moved"] < DRAIN_PATIENCE

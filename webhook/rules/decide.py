@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from webhook.ledger.ledger import DRAIN_PATIENCE, Ledger
+from webhook.ledger.drains import DRAIN_PATIENCE
+from webhook.ledger.ledger import Ledger
 from webhook.model.objects import Node
 from webhook.model.snapshot import Snapshot
 from webhook.model.times import format_time, format_wait

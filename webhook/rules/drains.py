@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from webhook.ledger.drains import is_wanted
 from webhook.ledger.format import Drain
-from webhook.ledger.ledger import DRAIN_PATIENCE, split_hold_key
+from webhook.ledger.holds import split_hold_key
 from webhook.model.objects import Node, Pod
 from webhook.model.snapshot import Snapshot
 from webhook.policy.schema import Policy
@@ -24,7 +25,7 @@ def ending(drain: Drain, node: Node | None, pods: Iterable[Pod], policy: Policy,
         return "emptied"
     if not policy.is_departing(node):
         return "backInService"
-    return "idle" if now - drain["asked"] >= DRAIN_PATIENCE else None
+    return None if is_wanted(drain, now) else "idle"
 
 
 def clock_is_spent(key: str, snapshot: Snapshot) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from webhook.ledger.ledger import hold_key
+from webhook.ledger.holds import hold_key
 from webhook.model.times import format_duration, format_wait
 from webhook.model.verdict import Reason, Way
 from webhook.policy.fields import Subject

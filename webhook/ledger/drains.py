@@ -1,0 +1,29 @@
+"""A node's drain, as the ledger follows it."""
+
+from collections.abc import Mapping, Sequence
+
+from webhook.ledger.format import Drain
+
+# A drain ends when nobody has asked for this long, and loses its slots when no pod has left for this long.
+DRAIN_PATIENCE = 15 * 60.0
+
+
+def is_wanted(drain: Drain, now: float) -> bool:
+    return now - drain["asked"] < DRAIN_PATIENCE
+
+
+def is_moving(drain: Drain, now: float) -> bool:
+    return now - drain["moved"] < DRAIN_PATIENCE
+
+
+def advanced(drain: Drain | None, slots: Mapping[str, str], closed: Sequence[str], at: float) -> Drain:
+    """After one more admitted eviction, which takes these slots while these rules' windows are closed."""
+    drain = drain or {"started": at, "asked": at, "moved": at, "slots": {}, "early": [*closed]}
+    if not is_moving(drain, at):
+        drain = {**drain, "moved": at, "slots": {}}
+    return {
+        **drain,
+        "asked": max(drain["asked"], at),
+        "slots": {**drain["slots"], **slots},
+        "early": [rule for rule in drain.get("early", ()) if rule in closed],
+    }

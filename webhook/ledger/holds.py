@@ -1,0 +1,42 @@
+"""The clocks that tell since when a rule has held a workload on a departing node."""
+
+from collections.abc import Iterator, Mapping
+
+from webhook.ledger.drains import DRAIN_PATIENCE
+
+# [since, last refusal, seconds to keep after that], and whatever a later release adds.
+Clock = list[float]
+
+# How often an ongoing refusal is noted again.
+NOTE_INTERVAL = 60.0
+# Clocks that `maxHold` needs may use all of the first number; those that only inform `status`, the second.
+_MOST_CLOCKS, _MOST_STATUS_CLOCKS = 3000, 300
+
+
+def hold_key(rule: str, node: str, namespace: str, workload: str) -> str:
+    return f"{rule} {node} {namespace} {workload}"
+
+
+def split_hold_key(key: str) -> list[str]:
+    """Rule, node, namespace and workload."""
+    return [*key.split(" ", 3), "", "", ""][:4]
+
+
+def is_running(clock: Clock, now: float) -> bool:
+    return now < clock[1] + clock[2]
+
+
+def current_holds(holds: Mapping[str, Clock], now: float) -> Iterator[tuple[str, float]]:
+    """The holds that somebody is still running into, each with its start."""
+    return ((key, clock[0]) for key, clock in holds.items() if now - clock[1] < 2.5 * NOTE_INTERVAL)
+
+
+def due_for_a_note(holds: Mapping[str, Clock], keeps: Mapping[str, float], now: float) -> Iterator[str]:
+    """Of a refusal's clocks, those that are new and have room, and those that were last noted a while ago."""
+    for key, keep in keeps.items():
+        clock = holds.get(key)
+        if clock is None:
+            if len(holds) < (_MOST_CLOCKS if keep > DRAIN_PATIENCE else _MOST_STATUS_CLOCKS):
+                yield key
+        elif now - clock[1] > NOTE_INTERVAL:
+            yield key

@@ -14,10 +14,13 @@ REPEL = {"labelSelector": {"matchLabels": {"app": "a"}}, "topologyKey": "kuberne
 def random_view(chance):
     name, app = f"o{chance.randrange(6)}", chance.choice("ab")
     repelling = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [REPEL]}}}
+    labels = {"app": app, **chance.choice([{}, {"tier": "x"}, {"tier": "y"}])}
+    tiered = {"matchExpressions": [{"key": "tier", "operator": chance.choice(["In", "NotIn"]), "values": ["x"]}]}
+    selectors = [{}, None, {"matchLabels": labels}, tiered, {"matchLabels": {"app": app}, **tiered}]
     manifest = chance.choice(
         [
             objects.node(name, cpu=chance.choice("124")),
-            objects.pdb(name, spec={"selector": chance.choice([{}, None, {"matchLabels": {"app": app}}])}),
+            objects.pdb(name, spec={"selector": chance.choice(selectors)}),
             objects.replica_set(name, owner=f"Deployment/{app}"),
             *[
                 objects.pod(
@@ -27,7 +30,7 @@ def random_view(chance):
                     phase=chance.choice(["Running", "Running", "Pending", "Failed"]),
                     terminating=chance.random() < 0.2,
                     owner=f"ReplicaSet/{app}",
-                    labels={"app": app},
+                    labels=labels,
                     requests={"cpu": chance.choice("012")},
                     pod_spec=chance.choice([{}, repelling]),
                 )

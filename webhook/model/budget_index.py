@@ -4,15 +4,21 @@ from collections.abc import Iterator
 
 from webhook.model.objects import Budget, Pod
 from webhook.model.pod_index import drop_from
+from webhook.model.selectors import EVERYTHING, Selector
 
-_ANY_LABEL = ("", "")
+# A key and a value. No pod has a label without a name, so for every pod the value of that one is None.
+_Label = tuple[str, str | None]
+_ANY_LABEL: _Label = ("", None)
+# By name: a budget, and what its selector asks beyond the label that it is filed under.
+_Shelf = dict[str, tuple[Budget, Selector]]
 
 
 class BudgetIndex:
     def __init__(self) -> None:
         self._by_name: dict[tuple[str, str], Budget] = {}
-        self._by_label: dict[str, dict[tuple[str, str], dict[str, Budget]]] = {}
-        self._filed_under: dict[tuple[str, str], tuple[str, str]] = {}
+        # By namespace, label key and label value.
+        self._shelves: dict[str, dict[str, dict[str | None, _Shelf]]] = {}
+        self._filed_under: dict[tuple[str, str], _Label] = {}
 
     def get(self, namespace: str, name: str) -> Budget | None:
         return self._by_name.get((namespace, name))
@@ -22,27 +28,36 @@ class BudgetIndex:
 
     def replace(self, old: Budget | None, new: Budget | None) -> None:
         if old is not None:
-            del self._by_name[old.namespace, old.name]
-            shelves = self._by_label[old.namespace]
-            drop_from(shelves, self._filed_under.pop((old.namespace, old.name)), old.name)
-            if not shelves:
-                del self._by_label[old.namespace]
+            self._take(old)
         if new is not None:
-            shelves = self._by_label.setdefault(new.namespace, {})
-            required = [
-                (r.key, r.values[0]) for r in new.selector.requirements if r.operator == "In" and len(r.values) == 1
-            ]
-            # The least used label keeps a look-up short where many budgets share one, such as the release's name.
-            label = min(required, key=lambda label: len(shelves.get(label, ())), default=_ANY_LABEL)
-            shelves.setdefault(label, {})[new.name] = new
-            self._by_name[new.namespace, new.name] = new
-            self._filed_under[new.namespace, new.name] = label
+            self._file(new)
 
     def selecting(self, pod: Pod) -> list[Budget]:
         found: list[Budget] = []
-        if shelves := self._by_label.get(pod.namespace):
-            for shelf in filter(None, map(shelves.get, (_ANY_LABEL, *pod.labels.items()))):
-                for budget in shelf.values():
-                    if budget.selector.matches(pod.labels):
-                        found.append(budget)
+        if by_key := self._shelves.get(pod.namespace):
+            for key, by_value in by_key.items():
+                if shelf := by_value.get(pod.labels.get(key)):
+                    for budget, rest in shelf.values():
+                        if rest is EVERYTHING or rest.matches(pod.labels):
+                            found.append(budget)
         return found
+
+    def _file(self, budget: Budget) -> None:
+        by_key, requirements = self._shelves.setdefault(budget.namespace, {}), budget.selector.requirements
+        exact = [each for each in requirements if each.operator == "In" and len(each.values) == 1]
+        # The least used label keeps a look-up short where many budgets share one, such as the release's name.
+        chosen = min(exact, key=lambda each: len(by_key.get(each.key, {}).get(each.values[0], ())), default=None)
+        key, value = (chosen.key, chosen.values[0]) if chosen else _ANY_LABEL
+        rest = tuple(each for each in requirements if each is not chosen)
+        shelf = by_key.setdefault(key, {}).setdefault(value, {})
+        shelf[budget.name] = budget, Selector(rest) if rest else EVERYTHING
+        self._by_name[budget.namespace, budget.name] = budget
+        self._filed_under[budget.namespace, budget.name] = key, value
+
+    def _take(self, budget: Budget) -> None:
+        del self._by_name[budget.namespace, budget.name]
+        key, value = self._filed_under.pop((budget.namespace, budget.name))
+        by_value = self._shelves[budget.namespace][key]
+        drop_from(by_value, value, budget.name)
+        if not by_value:
+            drop_from(self._shelves, budget.namespace, key)

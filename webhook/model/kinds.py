@@ -1,6 +1,7 @@
 """The kinds of object that drainguard reads: where the API serves each, and how its JSON becomes a view."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from sys import intern
 from typing import Any, ClassVar, Protocol
 
@@ -38,11 +39,17 @@ class _Node(Wire, frozen=True):
             name=intern(self.metadata.name),
             labels={key: intern(value) for key, value in (self.metadata.labels or {}).items()},
             allocatable=wire.resources(self.status.allocatable),
-            taints=taints,
+            taints=_shared(taints),
             cordoned=self.spec.unschedulable,
             ready=all(each.status == "True" for each in self.status.conditions or () if each.type == "Ready"),
             bypass=_bypass(self.metadata.annotations or {}),
         )
+
+
+@lru_cache(maxsize=256)
+def _shared(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
+    """One copy for all the nodes of a pool. Every decision reads it, so it is then in the processor's cache."""
+    return taints
 
 
 def _bypass(annotations: Mapping[str, str]) -> objects.Bypass | None:

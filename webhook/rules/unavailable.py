@@ -12,22 +12,26 @@ def check(case: Case, name: str, rule: Unavailable) -> Iterable[Finding]:
     pod, own, snapshot = case.pod, case.replicated_by, case.snapshot
     if own is None or pod.ready_since is None:
         return ()
-    subject, controllers = _group(case, own, label) if (label := rule.group_by_label) else (None, [own])
-    desired, owners = 0, {(pod.controller or own).uid}
+    label, owner = rule.group_by_label, (pod.controller or own).uid
+    if label is None and _has_plenty(case, rule, own.replicas or 0, snapshot.pods.serving(owner)):
+        return ()
+    subject, controllers = _group(case, own, label) if label else (None, [own])
+    desired, owners = 0, {owner}
     for controller in controllers:
         desired += controller.replicas or 0
         owners.update((controller.uid,), snapshot.workloads.children(controller.uid))
-    limit = rule.limit(desired)
-    # No pod needs a look if it passes even should this pod, and every one in the ledger, be among those serving.
-    if not rule.settle and desired - sum(map(snapshot.pods.serving, owners)) + 1 + case.ledger.pod_count <= limit:
+    if _has_plenty(case, rule, desired, sum(map(snapshot.pods.serving, owners))):
         return ()
-    return _pod_by_pod(case, rule, subject or f"{own.kind}/{own.name}", owners, desired, limit)
+    return _pod_by_pod(case, rule, subject or f"{own.kind}/{own.name}", owners, desired)
 
 
-def _pod_by_pod(
-    case: Case, rule: Unavailable, subject: str, owners: set[str], desired: int, limit: int
-) -> Iterator[Finding]:
-    ledger = case.ledger
+def _has_plenty(case: Case, rule: Unavailable, desired: int, serving: int) -> bool:
+    """Whether it passes even should this pod, and every one in the ledger, be among those serving."""
+    return not rule.settle and desired - serving + 1 + case.ledger.pod_count <= rule.limit(desired)
+
+
+def _pod_by_pod(case: Case, rule: Unavailable, subject: str, owners: set[str], desired: int) -> Iterator[Finding]:
+    ledger, limit = case.ledger, rule.limit(desired)
     # Ready times are cut to the second, so a pod may have been Ready for up to a second less than it seems.
     settle = rule.settle + 1 if rule.settle else -float("inf")
     available, waiting, settling = 0, [], []

@@ -50,7 +50,7 @@ def check(snapshot, views):
         - sum(pod.placement.requests.get("cpu", 0) for pod in pods if pod.node == node.name and not pod.finished)
         for node in nodes
     }
-    candidates = [node.name for node in snapshot.room.candidates({"cpu": 1000})[1]]
+    candidates = list(snapshot.room.candidates({"cpu": 1000})[1])
     assert candidates == sorted((name for name in free if free[name] >= 1000), key=lambda n: (free[n], n), reverse=True)
     repelling = {pod.uid for _, holders in snapshot.pods.anti_affinities("default") for pod in holders}
     assert repelling == {pod.uid for pod in pods if pod.placement.anti_affinity and pod.node and not pod.finished}

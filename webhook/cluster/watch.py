@@ -14,8 +14,8 @@ from webhook.cluster.client import ApiError, Client
 
 log = logging.getLogger(__name__)
 
-# Objects handled between two turns of the event loop: a few milliseconds' worth.
-BATCH = 50
+# Objects handled between two turns of the event loop: a millisecond or two.
+BATCH = 20
 _LONGEST_PAUSE = 3.0
 # More events a second than a cluster makes. A watch this busy was working off a backlog, and may not have finished.
 _BACKLOG_RATE = 2000

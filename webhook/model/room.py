@@ -2,6 +2,8 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Mapping
+from itertools import islice
+from operator import itemgetter
 
 from webhook.model.objects import Node, Pod, Resources
 
@@ -47,15 +49,15 @@ class Room:
         used = self._used.get(node.name)
         return node.allocatable.get(resource, 0) - (used.get(resource, 0) if used else 0)
 
-    def candidates(self, requests: Resources) -> tuple[str, Iterator[Node]]:
-        """The scarcest of the requested resources, and the nodes that have enough of it, emptiest first."""
+    def candidates(self, requests: Resources) -> tuple[str, Iterator[str]]:
+        """The scarcest of the requested resources, and by name the nodes that have enough of it, emptiest first."""
         self._rerank()
         first, scarcest = max(
             ((bisect_left(self._ranking(resource), (amount, "")), resource) for resource, amount in requests.items()),
             key=lambda pair: pair[0],
         )
         ranking = self._ranking(scarcest)
-        return scarcest, (self._nodes[ranking[index][1]] for index in range(len(ranking) - 1, first - 1, -1))
+        return scarcest, map(itemgetter(1), islice(reversed(ranking), len(ranking) - first))
 
     def _ranking(self, resource: str) -> list[tuple[int, str]]:
         if resource not in self._rankings:

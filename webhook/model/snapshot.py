@@ -7,6 +7,7 @@ from webhook.model.budget_index import BudgetIndex
 from webhook.model.kinds import CONTROLLER_KINDS
 from webhook.model.objects import Budget, Claim, Controller, Namespace, Node, Pod, PriorityClass, View, Volume
 from webhook.model.pod_index import PodIndex
+from webhook.model.pools import Pools
 from webhook.model.room import Room
 from webhook.model.selectors import Labels
 from webhook.model.workloads import Workloads
@@ -41,6 +42,7 @@ class Snapshot:
         self.volumes: dict[str, Volume] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
         self.room = Room(self.nodes)
+        self.pools = Pools(self.nodes)
         self._tables: dict[str, dict[Any, Any]] = {
             "Node": self.nodes,
             "Namespace": self.namespaces,
@@ -102,6 +104,7 @@ class Snapshot:
             self._tables[kind][_table_key(kind, namespace, name)] = new
         if kind == "Node":
             self.room.touch(name)
+            self.pools.touch(name)
 
 
 def _table_key(kind: str, namespace: str, name: str) -> str | tuple[str, str]:

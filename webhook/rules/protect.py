@@ -5,6 +5,7 @@ from shlex import quote
 from typing import Literal
 
 from webhook.model.objects import Pod
+from webhook.model.selectors import EVERYTHING
 from webhook.model.times import format_duration, format_wait
 from webhook.policy.schema import PriorityThreshold, Protect, Protection
 from webhook.rules import node_fit
@@ -32,7 +33,8 @@ def check(case: Case, name: str, protect: Protect) -> Iterator[Finding]:
     if protect.min_pod_age is not None:
         yield from _age(case, protect.min_pod_age)
     if protect.node_fit:
-        yield from node_fit.check(case, protect.fit_node_selector.selector if protect.fit_node_selector else None)
+        among = protect.fit_node_selector
+        yield from node_fit.check(case, among.selector if among else EVERYTHING)
 
 
 def check_finished(case: Case, protect: Protect) -> Iterator[Finding]:

@@ -1,9 +1,11 @@
-"""The scheduler's filters, for one pod against one node at a time."""
+"""The scheduler's filters, for one pod."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 
 from webhook.model.objects import Node, Pod
+from webhook.model.selectors import Selector
 from webhook.model.snapshot import Snapshot
 from webhook.model.taints import Taint, Toleration, tolerated
 from webhook.rules.node_fit.neighbours import Neighbours, Placed
@@ -14,9 +16,9 @@ def shortage_of(resource: str) -> str:
 
 
 class Filters:
-    def __init__(self, pod: Pod, snapshot: Snapshot, expected: Sequence[Placed]) -> None:
-        self._pod, self._snapshot, self._expected = pod, snapshot, expected
-        self._neighbours: Neighbours | None = None
+    def __init__(self, pod: Pod, snapshot: Snapshot, expected: Sequence[Placed], among: Selector) -> None:
+        self._pod, self._snapshot, self._among = pod, snapshot, among
+        self._neighbours = Neighbours(pod, snapshot, expected)
         self._arrivals: dict[str, list[Pod]] = {}
         for other, node in expected:
             self._arrivals.setdefault(node.name, []).append(other)
@@ -24,17 +26,38 @@ class Filters:
         volumes = (snapshot.volumes.get(claim.volume) for claim in claims if claim)
         self._volume_terms = [volume.node_terms for volume in volumes if volume and volume.node_terms is not None]
 
-    def obstacle(self, node: Node) -> str | None:
-        """What keeps the pod off the node, worded to follow a count of nodes. The cheapest tests come first."""
+    def obstacles(self, names: Iterable[str]) -> Iterator[tuple[str, str | None]]:
+        """Each node but the pod's own, with what keeps the pod off it, worded to follow a count of nodes."""
+        nodes, pool_of, own = self._snapshot.nodes, self._pools(), self._pod.node
+        barriers: dict[object, str | None] = {}
+        for name in names:
+            if name != own:
+                pool = name if pool_of is None else pool_of[name]
+                if pool not in barriers:
+                    barriers[pool] = self._barrier(nodes[name])
+                yield name, barriers[pool] or self._crowded(nodes[name])
+
+    def _pools(self) -> Mapping[str, int] | None:
+        """None if the pod tells nodes apart by name."""
+        placement = self._pod.placement
+        terms = list(chain(placement.node_terms or (), *self._volume_terms))
+        if any(term.fields.requirements for term in terms):
+            return None
+        selectors = (self._among, placement.node_selector, *(term.labels for term in terms))
+        keys = {requirement.key for selector in selectors for requirement in selector.requirements}
+        return self._snapshot.pools.by_labels(frozenset(keys | self._neighbours.topology_keys))
+
+    def _barrier(self, node: Node) -> str | None:
+        """What keeps the pod off, however empty the node is. It may read only what `_pools` groups nodes by."""
         placement, labels = self._pod.placement, node.labels
+        if not self._among.matches(labels):
+            return "outside fitNodeSelector"
         if not node.ready or node.cordoned:
             return "cordoned" if node.ready else "not Ready"
         if not placement.node_selector.matches(labels) or (
             placement.node_terms is not None and not any(term.admits(node) for term in placement.node_terms)
         ):
             return "outside its node selector or affinity"
-        if self._neighbours is None:
-            self._neighbours = Neighbours(self._pod, self._snapshot, self._expected)
         if self._neighbours.repel(labels):
             return "ruled out by pod anti-affinity"
         if placement.affinity and not self._neighbours.attract(labels):
@@ -44,7 +67,7 @@ class Filters:
         for terms in self._volume_terms:
             if not any(term.admits(node) for term in terms):
                 return "out of reach of its volumes"
-        return self._crowded(node)
+        return None
 
     def _crowded(self, node: Node) -> str | None:
         placement, arrivals = self._pod.placement, self._arrivals.get(node.name, ())

@@ -28,9 +28,14 @@ class Neighbours:
                     self._close(term, node)
         self._open = self._attractive_domains()
 
+    @property
+    def topology_keys(self) -> set[str]:
+        """The node labels that `repel` and `attract` read."""
+        return {*self._closed, *(term.topology_key for term in self._pod.placement.affinity)}
+
     def repel(self, labels: Labels) -> bool:
         """Whether they keep the pod off a node with these labels."""
-        for key, values in self._closed.items():  # noqa: SIM110 - runs for every node, and a generator costs double
+        for key, values in self._closed.items():  # noqa: SIM110 - may run for every node, and a generator costs double
             if labels.get(key) in values:
                 return True
         return False

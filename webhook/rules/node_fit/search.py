@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from webhook.model.kinds import CONTROLLER_KINDS
 from webhook.model.objects import Node, Pod
-from webhook.model.selectors import Selector
+from webhook.model.selectors import EVERYTHING, Selector
 from webhook.model.snapshot import Snapshot
 from webhook.rules.case import Case, Finding
 from webhook.rules.node_fit.filters import Filters, shortage_of
 from webhook.rules.node_fit.neighbours import Placed
 
 
-def check(case: Case, among: Selector | None) -> Iterator[Finding]:
+def check(case: Case, among: Selector) -> Iterator[Finding]:
     pod, snapshot = case.pod, case.snapshot
     # First without the promises, which are costly and cannot help a pod that fits nowhere as it is.
     found = find_node(pod, snapshot, among=among)
@@ -24,18 +24,15 @@ def check(case: Case, among: Selector | None) -> Iterator[Finding]:
 
 
 def find_node(
-    pod: Pod, snapshot: Snapshot, expected: Sequence[Placed] = (), among: Selector | None = None
+    pod: Pod, snapshot: Snapshot, expected: Sequence[Placed] = (), among: Selector = EVERYTHING
 ) -> Node | Counter[str]:
     """The emptiest node, other than its own, that the pod fits on; or else how many nodes each obstacle rules out."""
-    filters = Filters(pod, snapshot, expected)
     met = []
     scarcest, candidates = snapshot.room.candidates(pod.placement.requests)
-    for node in candidates:
-        if node.name != pod.node:
-            obstacle = "outside fitNodeSelector" if among and not among.matches(node.labels) else filters.obstacle(node)
-            if obstacle is None:
-                return node
-            met.append(obstacle)
+    for name, obstacle in Filters(pod, snapshot, expected, among).obstacles(candidates):
+        if obstacle is None:
+            return snapshot.nodes[name]
+        met.append(obstacle)
     obstacles = Counter(met)
     obstacles[shortage_of(scarcest)] += len(snapshot.nodes) - (pod.node in snapshot.nodes) - obstacles.total()
     return +obstacles

@@ -24,6 +24,8 @@ Json = dict[str, Any]
 _CREDENTIALS_LIFETIME = 60.0
 _PAGE_SIZE = 500
 _NO_TIMEOUT = aiohttp.ClientTimeout(total=None)
+_WHOLE = "application/json"
+_METADATA_ONLY = f"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, {_WHOLE}"
 _OBJECT_NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9._:]{0,252}")
 
 
@@ -57,7 +59,7 @@ async def connect(kubeconfig: Path | None, context: str | None) -> AsyncIterator
     credentials = await load_credentials(kubeconfig, context)
     # No limit on connections: a write to the ledger must never queue behind reads. Callers bound their own.
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=80)
-    headers = {"User-Agent": "drainguard", "Accept": "application/json", "Accept-Encoding": "identity"}
+    headers = {"User-Agent": "drainguard", "Accept-Encoding": "identity"}
     async with aiohttp.ClientSession(
         connector=connector,
         headers=headers,
@@ -91,11 +93,12 @@ class Client:
             return await response.read()
 
     async def json(self, method: str, path: str, body: Json | None = None, timeout: float = 10) -> Json:
-        answer = await self.call(method, path, body, timeout=timeout)
-        try:
-            return msgspec.json.decode(answer, type=Json)
-        except msgspec.DecodeError as error:
-            raise ApiError(0, f"the answer to {method} {path} is not a Kubernetes object") from error
+        return _object(await self.call(method, path, body, timeout=timeout), method, path)
+
+    async def replace(self, path: str, body: Json, timeout: float) -> Json:
+        """PUT, and return what is stored. The API server is spared sending back more than the metadata."""
+        async with self._open("PUT", path, body, {}, timeout, _METADATA_ONLY) as response:
+            return {**body, "metadata": _object(await response.read(), "PUT", path)["metadata"]}
 
     async def find(self, path: str, timeout: float = 10) -> Json | None:
         try:
@@ -167,16 +170,34 @@ class Client:
 
     @asynccontextmanager
     async def _open(
-        self, method: str, path: str, body: Json | None, params: Mapping[str, str], timeout: float
+        self, method: str, path: str, body: Json | None, params: Mapping[str, str], timeout: float, accept: str = _WHOLE
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        async def send(access: Credentials) -> aiohttp.ClientResponse:
+            headers = {"Accept": accept}
+            if access.authorization:
+                headers["Authorization"] = access.authorization
+            if body is not None:
+                headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
+            return await self._session.request(
+                method,
+                URL(access.server + path),
+                params=params,
+                data=None if body is None else msgspec.json.encode(body),
+                headers=headers,
+                ssl=access.tls,
+                server_hostname=access.server_name,
+                proxy=access.proxy,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=float("inf")),
+            )
+
         try:
-            used = self.credentials
-            response = await self._send(used, method, path, body, params, timeout)
+            response = await send(used := self.credentials)
             if response.status == 401:
                 await self._reload_credentials()
                 if self.credentials != used:
                     response.release()
-                    response = await self._send(self.credentials, method, path, body, params, timeout)
+                    response = await send(self.credentials)
             async with response:
                 if response.status >= 300:
                     raise ApiError(response.status, _explanation(response.status, await response.read()))
@@ -192,25 +213,6 @@ class Client:
             cause = getattr(error, "os_error", error)
             raise ApiError(0, f"cannot reach the API server at {self.credentials.server}: {cause}") from error
 
-    async def _send(
-        self, access: Credentials, method: str, path: str, body: Json | None, params: Mapping[str, str], timeout: float
-    ) -> aiohttp.ClientResponse:
-        headers = {"Authorization": access.authorization} if access.authorization else {}
-        if body is not None:
-            headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        return await self._session.request(
-            method,
-            URL(access.server + path),
-            params=params,
-            data=None if body is None else msgspec.json.encode(body),
-            headers=headers,
-            ssl=access.tls,
-            server_hostname=access.server_name,
-            proxy=access.proxy,
-            allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=float("inf")),
-        )
-
     async def _reload_credentials(self) -> None:
         async with self._loading:
             # A burst of refusals runs a credential plugin once.
@@ -221,6 +223,13 @@ class Client:
             except InputError as error:
                 log.warning("keeping the credentials in use: %s", error)
             self._loaded_at = time.monotonic()
+
+
+def _object(answer: bytes, method: str, path: str) -> Json:
+    try:
+        return msgspec.json.decode(answer, type=Json)
+    except msgspec.DecodeError as error:
+        raise ApiError(0, f"the answer to {method} {path} is not a Kubernetes object") from error
 
 
 def _explanation(status: int, body: bytes) -> str:

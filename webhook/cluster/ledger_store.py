@@ -70,7 +70,7 @@ class LedgerStore:
         if version == self.version:
             self._writing = text, ledger
             try:
-                self._adopt(await self._client.json("PUT", self._path, self._holding({LEDGER_KEY: text}), _TIMEOUT))
+                self._adopt(await self._client.replace(self._path, self._holding({LEDGER_KEY: text}), _TIMEOUT))
                 return True
             except ApiError as error:
                 if error.status != 409:

@@ -1,6 +1,8 @@
 """The HTTP layer, with `decide` behind it and no cluster."""
 
+import asyncio
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -135,6 +137,36 @@ async def test_another_resource_is_allowed_with_a_warning(client, asked, request
 async def test_the_guard_must_answer_before_the_api_server_gives_up(client, asked, query, seconds):
     await response_to(client, REVIEW, f"/validate{query}")
     assert asked.asked[0][1] == seconds
+
+
+@pytest.mark.parametrize(
+    ("version", "header", "closing", "stays_open"),
+    [
+        ("1.1", "keep-alive", False, True),
+        ("1.1", "close", False, False),
+        ("1.1", "keep-alive", True, False),
+        ("1.0", "keep-alive", False, True),
+        ("1.0", "close", False, False),
+    ],
+)
+async def test_a_connection_stays_open_unless_a_side_is_leaving(
+    aiohttp_raw_server, asked, version, header, closing, stays_open
+):
+    admission, body = Admission(asked), json.dumps(REVIEW)
+    admission.closing = closing
+    server = await aiohttp_raw_server(admission.handle)
+    lines = [f"POST /validate HTTP/{version}", "Host: guard", f"Connection: {header}", f"Content-Length: {len(body)}"]
+    reader, writer = await asyncio.open_connection(server.host, server.port)
+    for _ in range(2 if stays_open else 1):
+        writer.write("\r\n".join([*lines, "", body]).encode())
+        head = (await reader.readuntil(b"\r\n\r\n")).decode()
+        assert head.startswith(f"HTTP/{version} 200 OK")
+        answer = await reader.readexactly(int(re.search(r"Content-Length: (\d+)", head)[1]))
+        assert json.loads(answer)["response"]["allowed"] is False
+    if not stays_open:
+        assert await asyncio.wait_for(reader.read(), 10) == b""
+    writer.close()
+    await writer.wait_closed()
 
 
 async def test_nothing_else_is_served(client):

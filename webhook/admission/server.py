@@ -6,6 +6,7 @@ from functools import lru_cache
 from aiohttp import StreamReader, web
 
 from webhook.admission import review
+from webhook.admission.reply import reply
 from webhook.guard.guard import Guard
 from webhook.model.errors import InputError
 from webhook.model.times import parse_duration
@@ -21,7 +22,7 @@ class Admission:
         self.own_user: str | None = None
         self.closing = False
 
-    async def handle(self, http: web.BaseRequest) -> web.Response:
+    async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         """For aiohttp's low-level server: with one route, its router would only add to the hot path."""
         path, _, query = http.raw_path.partition("?")
         if path != "/validate" or http.method != "POST":
@@ -45,11 +46,8 @@ class Admission:
         # Under load this puts all the decisions of one turn of the loop before all its writes to sockets. Those go
         # through the kernel and leave the processor's caches cold, which made each decision twice as slow.
         await asyncio.sleep(0)
-        response = web.Response(body=answer, content_type="application/json")
-        if self.closing:
-            # The API server keeps connections for minutes. This moves it to the other replicas before we stop.
-            response.force_close()
-        return response
+        # The API server keeps connections for minutes. Closing them moves it to the other replicas before we stop.
+        return reply(http, answer, close=self.closing)
 
 
 async def _rest_of(content: StreamReader, start: bytes) -> bytes:

@@ -81,6 +81,19 @@ class Protect(Section):
     )
 
     @cached_property
+    def in_use(self) -> tuple[str, ...]:
+        """The protections that it asks for, by name. Reading each field would slow every decision."""
+        others = {
+            "storageClasses": self.storage_classes and "PodsWithPVC" not in self.pods,
+            "annotations": self.annotations,
+            "priorityThreshold": self.priority_threshold,
+            "minReplicas": self.min_replicas,
+            "minPodAge": self.min_pod_age is not None,
+            "nodeFit": self.node_fit,
+        }
+        return (*self.pods, *(name for name, given in others.items() if given))
+
+    @cached_property
     def annotation_tests(self) -> tuple[tuple[str, Callable[[str], object]], ...]:
         return tuple((key, glob_matcher((pattern,))) for key, pattern in self.annotations.items())
 
@@ -113,8 +126,13 @@ class Unavailable(Section):
     settle: Duration = Field(0.0, description="How long a pod must have been Ready to count as available.")
     group_by_label: Key | None = Field(None, description="Workloads whose pods share this label's value count as one.")
 
-    def limit(self, desired: int) -> int:
-        return self.max if isinstance(self.max, int) else max(1, desired * int(self.max[:-1]) // 100)
+    @cached_property
+    def limit(self) -> Callable[[int], int]:
+        """From the replicas that are desired to those that may be unavailable."""
+        if isinstance(most := self.max, int):
+            return lambda _: most
+        percent = int(most[:-1])
+        return lambda desired: max(1, desired * percent // 100)
 
 
 class Draining(Section):

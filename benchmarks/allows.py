@@ -1,75 +1,98 @@
 """What the guard adds to evictions that it allows, through the real API server; and what replicas cost the ledger."""
 
+import json
 import re
 import statistics
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
-from urllib.parse import urlsplit
+from typing import NamedTuple
 
-from benchmarks import load
-from benchmarks.figures import Figure, ratio
-from benchmarks.fleet import PODS_A_WORKLOAD, Fleet, store
+from benchmarks.evictor import Evictor
+from benchmarks.figures import Figure, cpu_seconds, ratio
+from benchmarks.fleet import Fleet
 from sandbox.cluster import Cluster
 from sandbox.guard import Guard
-from sandbox.pki import trusting
 from sandbox.replica import PROBE_POD
-from sandbox.scratch import LOOPBACK
 from webhook.policy.default import DEFAULT_POLICY_TEXT
 
 # The default policy's rules, all of which are checked and charged, with rates that a benchmark does not reach.
 POLICY = re.sub(r"max: \d+, window", "max: 100000, window", DEFAULT_POLICY_TEXT).replace("max: 50%", "max: 100%")
-_ROUNDS, _IN_A_ROW, _BURST, _BURSTS = 7, 100, 110, 5
+_SWAPS, _TURNS = 2, 7
 
 
-class Evictor:
-    def __init__(self, cluster: Cluster, fleet: Fleet) -> None:
-        self._cluster = cluster
-        store(cluster.plane.etcd, (fleet.budget(number, PODS_A_WORKLOAD) for number in range(fleet.workloads)))
-        # Node by node, as drains go, in an order that keeps two pods of one workload apart.
-        nodes = sorted(range(fleet.nodes), key=lambda node: node % PODS_A_WORKLOAD)
-        numbers = (number for node in nodes for number in range(node, fleet.pods, fleet.nodes))
-        self._pods = map(fleet.pod_name, numbers)
+class _Load(NamedTuple):
+    name: str
+    evictions: int
+    at_once: int
+    target: float
 
-    def evict(self, count: int, at_once: int) -> load.Run:
-        cluster = self._cluster
-        requests = [
-            load.post(
-                f"/api/v1/namespaces/{namespace}/pods/{name}/eviction",
-                {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}},
-                cluster.tokens["admin"],
-            )
-            for namespace, name in islice(self._pods, count)
-        ]
-        port = urlsplit(cluster.url).port or 0
-        return load.send(port, trusting(cluster.ca_file.read_text()), LOOPBACK, requests, at_once, b"201 Created")
 
-    def measure(self) -> tuple[float, float]:
-        """The median of evictions in a row, and of bursts, in milliseconds, after one burst to warm up."""
-        self.evict(_BURST, _BURST)
-        in_a_row = self.evict(_IN_A_ROW, 1).percentile(0.5)
-        return in_a_row * 1000, statistics.median(self.evict(_BURST, _BURST).seconds for _ in range(_BURSTS)) * 1000
+_ONE, _BURST = _Load("one eviction", 40, 1, 2.2), _Load("110 at once", 110, 110, 1.7)
+
+
+class _Turn(NamedTuple):
+    milliseconds: float
+    # By program: milliseconds of CPU for each eviction.
+    cpu: dict[str, float]
 
 
 def run(cluster: Cluster, fleet: Fleet) -> Iterator[Figure]:
-    evictor, plain, guarded = Evictor(cluster, fleet), [], []
-    for _ in range(_ROUNDS):
-        # With no guard running at all, so that the baseline does not share the machine with one.
-        _unregister(cluster)
-        plain.append(evictor.measure())
-        with Guard(cluster, POLICY):
-            guarded.append(evictor.measure())
-    for index, (what, target) in enumerate((("one eviction", 2.2), (f"{_BURST} evictions at once", 1.7))):
-        without, with_guard = ([each[index] for each in rounds] for rounds in (plain, guarded))
-        yield f"{what}, no webhook", statistics.median(without), "ms"
-        yield f"{what}, guarded", statistics.median(with_guard), "ms"
-        yield f"{what} against no webhook (target: at most {target})", ratio(with_guard, without), "x"
-    yield from _conflicts(cluster, evictor)
+    """Two equal clusters take turns. One has no guard at all, so the ratio includes what its watches cost."""
+    evictor = Evictor(cluster, fleet)
+    plain: dict[_Load, list[_Turn]] = defaultdict(list)
+    guarded: dict[_Load, list[_Turn]] = defaultdict(list)
+    with fleet.cluster() as second:
+        twin = Evictor(second, fleet)
+        for without, behind in [(evictor, twin), (twin, evictor)] * _SWAPS:
+            _unregister(without.cluster)
+            with Guard(behind.cluster, POLICY) as guard:
+                # To warm up.
+                _turn(without, None, _BURST), _turn(behind, guard, _BURST)
+                for load in [_ONE] * _TURNS + [_BURST] * _TURNS:
+                    plain[load].append(_turn(without, None, load))
+                    guarded[load].append(_turn(behind, guard, load))
+    for load in (_ONE, _BURST):
+        yield from _compare(load, plain[load], guarded[load])
+    yield from _conflicts(evictor)
 
 
-def _conflicts(cluster: Cluster, evictor: Evictor) -> Iterator[Figure]:
+def _turn(evictor: Evictor, guard: Guard | None, load: _Load) -> _Turn:
+    parts = evictor.cluster.plane.processes
+    programs = {"API server": parts["api-server"], "etcd": parts["etcd"]}
+    if guard:
+        programs["guard"] = guard.replica.process
+    with evictor.connect(load.at_once) as connections:
+        before = {name: cpu_seconds(each) for name, each in programs.items()}
+        run = evictor.evict(connections, load.evictions)
+        cpu = {name: (cpu_seconds(each) - before[name]) * 1000 / load.evictions for name, each in programs.items()}
+    if guard:
+        # Or the writes that confirm these evictions would slow the other cluster's turn.
+        evictor.cluster.wait_for(lambda: _is_settled(evictor.cluster), "the ledger to settle")
+    return _Turn((run.percentile(0.5) if load.at_once == 1 else run.seconds) * 1000, cpu)
+
+
+def _is_settled(cluster: Cluster) -> bool:
+    return not json.loads(cluster.get("ConfigMap", "drainguard-ledger", "drainguard")["data"]["ledger.json"])["entries"]
+
+
+def _compare(load: _Load, plain: list[_Turn], guarded: list[_Turn]) -> Iterator[Figure]:
+    without, behind = ([turn.milliseconds for turn in turns] for turns in (plain, guarded))
+    yield f"{load.name}, no webhook", statistics.median(without), "ms"
+    yield f"{load.name}, guarded", statistics.median(behind), "ms"
+    yield f"{load.name} against no webhook (target: at most {load.target})", ratio(behind, without), "x"
+    for side, turns in (("no webhook", plain), ("guarded", guarded)):
+        for program in turns[0].cpu:
+            spent = statistics.mean(turn.cpu[program] for turn in turns)
+            yield f"{load.name}, {side}: CPU an eviction, {program}", spent, "ms"
+
+
+def _conflicts(evictor: Evictor) -> Iterator[Figure]:
+    cluster = evictor.cluster
     for replicas in (1, 2, 3):
-        with Guard(cluster, POLICY, replicas=replicas) as guard:
-            evictions = evictor.evict(1500, 32)
+        # What the run before left in it would count against more replicas.
+        cluster.delete("ConfigMap", "drainguard-ledger", "drainguard")
+        with Guard(cluster, POLICY, replicas=replicas) as guard, evictor.connect(32) as connections:
+            evictions = evictor.evict(connections, 1500)
             stored, lost = (guard.metric("drainguard_ledger_writes_total", result=each) for each in ("ok", "conflict"))
             size = guard.replica.metric("drainguard_ledger_size_bytes")
         what = f"{replicas} replicas, 32 evictors"

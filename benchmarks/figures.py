@@ -1,5 +1,6 @@
 """What a benchmark reports."""
 
+import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,11 @@ Figure = tuple[str, float, str]
 def ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
     """The median over rounds, each of which ran the two side by side."""
     return statistics.median(mine / other for mine, other in zip(ours, theirs, strict=True))
+
+
+def cpu_seconds(process: Process) -> float:
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def memory(process: Process, field: str = "VmHWM") -> float:

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
 import urllib3
@@ -25,10 +25,11 @@ from sandbox.pki import trusting
 from sandbox.tools import CHECKOUT
 from webhook.policy.default import DEFAULT_POLICY_TEXT
 
-_TAINTED_NODES, _UPDATES_A_SECOND = 100, 200
+_STARTS, _TAINTED_NODES, _UPDATES_A_SECOND = 3, 100, 200
 _STORM_POLICY = DEFAULT_POLICY_TEXT + (
     "  - {name: fit, match: {namespaces: [stuck]}, protect: {nodeFit: true}}\ntaints: {settle: 0s}\n"
 )
+_DECIDING = "drainguard_decision_duration_seconds_sum"
 _CONTINUE = re.compile(rb'"continue":"([^"]+)"')
 
 
@@ -49,29 +50,34 @@ def misfits() -> list[Json]:
 
 def run(small: Cluster, small_fleet: Fleet) -> Iterator[Figure]:
     fleet = Fleet(150_000)
-    with fleet.cluster(*misfits()) as cluster:
-        yield from _start(cluster)
-        with Guard(cluster, _STORM_POLICY, proxied=True, wait=False) as guard:
-            guard.wait_ready(600)
-            with Guard(small, _STORM_POLICY, proxied=True) as small_guard:
-                yield from _decisions(guard, fleet, small_guard, small_fleet)
-            yield from _storm(guard, fleet)
+    with fleet.cluster(*misfits()) as cluster, _guard(cluster) as guard:
+        yield from _starts(guard, fleet)
+        with _guard(small) as small_guard:
+            small_guard.wait_ready()
+            yield from _decisions(guard, fleet, small_guard, small_fleet)
+        yield from _storm(guard, fleet)
 
 
-def _start(cluster: Cluster) -> Iterator[Figure]:
-    """Once each, since they take minutes."""
-    began = time.monotonic()
-    size = _list_pods(cluster)
-    listing = time.monotonic() - began
-    with Guard(cluster, wait=False) as guard:
+def _guard(cluster: Cluster) -> Guard:
+    """Its cache must count as fresh through a relist, or it would hold everything without the work of deciding."""
+    return Guard(cluster, _STORM_POLICY, args=["--stale-after=5m"], proxied=True, wait=False)
+
+
+def _starts(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
+    listings, starts = [], []
+    for _ in range(_STARTS):
+        guard.replica.kill()
         began = time.monotonic()
-        guard.replica.wait_ready(600)
-        starting, resting = time.monotonic() - began, memory(guard.replica.process)
-    yield "a pod as JSON", size / 150_000 / 1000, "kB"
-    yield "one raw listing", listing, "s"
-    yield "from start until ready", starting, "s"
-    yield "until ready against the listing (target: at most 2)", starting / listing, "x"
-    yield "peak memory until ready", resting, "MB"
+        size = _list_pods(guard.cluster)
+        listed = time.monotonic()
+        guard.replica.start().wait_ready(600)
+        listings.append(listed - began)
+        starts.append(time.monotonic() - listed)
+    yield "a pod as JSON", size / fleet.pods / 1000, "kB"
+    yield "one raw listing", statistics.median(listings), "s"
+    yield "from start until ready", statistics.median(starts), "s"
+    yield "until ready against the listing (target: at most 2)", ratio(starts, listings), "x"
+    yield "peak memory until ready", memory(guard.replica.process), "MB"
 
 
 def _list_pods(cluster: Cluster) -> int:
@@ -88,17 +94,19 @@ def _list_pods(cluster: Cluster) -> int:
 
 def _decisions(guard: Guard, fleet: Fleet, small_guard: Guard, small_fleet: Fleet) -> Iterator[Figure]:
     """By the guard's own histogram, which leaves out HTTP and TLS: those are the same at any size."""
-    sides = [(guard, fleet), (small_guard, small_fleet)]
-    requests = [load.reviews(refusals.spread(each, small_fleet.pods)) for _, each in sides]
     means: list[list[float]] = [[], []]
-    for (asked, _), batch in zip(sides, requests, strict=True):
-        refusals.ask(asked.cluster, asked.replica.port, batch, b"needs 10 healthy pods")
-    for turn in refusals.turns(small_fleet.pods):
-        for (asked, _), batch, found in zip(sides, requests, means, strict=True):
-            before = asked.metric("drainguard_decision_duration_seconds_sum")
-            refusals.ask(asked.cluster, asked.replica.port, batch[turn], b"needs 10 healthy pods")
-            spent = asked.metric("drainguard_decision_duration_seconds_sum") - before
-            found.append(spent / len(batch[turn]) * 1e6)
+    with ExitStack() as cleanup:
+        sides = {}
+        for asked, whose in ((guard, fleet), (small_guard, small_fleet)):
+            connections = cleanup.enter_context(refusals.connect(asked.cluster, asked.replica.port))
+            requests = load.reviews(refusals.spread(whose, small_fleet.pods))
+            sides[asked] = refusals.Contender(connections, requests, refusals.SPENT)
+            sides[asked].ask()
+        for turn in refusals.turns(small_fleet.pods, refusals.SHORT_TURN):
+            for (asked, side), found in zip(sides.items(), means, strict=True):
+                before = asked.metric(_DECIDING)
+                count = len(side.ask(turn).latencies)
+                found.append((asked.metric(_DECIDING) - before) / count * 1e6)
     yield "one decision at 150,000 pods", statistics.median(means[0]), "µs"
     yield "one decision at 15,000 pods", statistics.median(means[1]), "µs"
     yield "the first against the second (target: at most 1.2)", ratio(means[0], means[1]), "x"
@@ -116,12 +124,13 @@ def _storm(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
         )
 
     def retry() -> None:
-        refusals.ask(cluster, guard.replica.port, retries, b'"allowed":false')
+        with refusals.connect(cluster, guard.replica.port) as connections:
+            connections.send(retries, b'"allowed":false')
 
     def caught_up() -> bool:
-        # Only a watch that follows the relist can make the cache this young.
+        # Only a watch that follows the relist, and has worked off its backlog, can make the cache this young.
         relisted = guard.proxy.count("GET /api/v1/pods") >= 2 * pages
-        return relisted and guard.metric("drainguard_cache_age_seconds", kind="Pod") < 5
+        return relisted and guard.metric("drainguard_cache_age_seconds", kind="Pod") < 10
 
     pages, holds = guard.proxy.count("GET /api/v1/pods"), guard.metric("drainguard_reasons_total", check="nodeFit")
     command = ["env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-m", "benchmarks.pinger", str(guard.replica.ops_port)]
@@ -133,6 +142,7 @@ def _storm(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
     pinger.send(signal.SIGTERM)
     yield "refusals by nodeFit meanwhile", guard.metric("drainguard_reasons_total", check="nodeFit") - holds, ""
     yield "refusals for a stale cache meanwhile", guard.metric("drainguard_reasons_total", rule="guard"), ""
+    yield "evictions by the reconciler meanwhile", guard.metric("drainguard_reconciler_evictions_total"), ""
     yield "longest stall of the event loop (target: under 100)", float(pinger.wait().stdout) * 1000, "ms"
     yield "peak memory, through the relist (target: at most 400)", memory(guard.replica.process), "MB"
 

@@ -5,13 +5,14 @@ import json
 import re
 import ssl
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
 import uvloop
 
 from sandbox.client import Json
+from sandbox.closing import Closing
 from sandbox.replica import admission_review
 from sandbox.scratch import LOOPBACK
 
@@ -44,48 +45,58 @@ def reviews(pods: Iterable[tuple[str, str]], path: str = "/validate?timeout=10s"
     return [post(path, admission_review(namespace, name)) for namespace, name in pods]
 
 
-def send(port: int, tls: ssl.SSLContext, name: str, requests: Sequence[bytes], connections: int, expect: bytes) -> Run:
-    """Send each request once, over connections that are opened beforehand. Any other answer is an error."""
-    run = uvloop.run(_send(port, tls, name, iter(requests), connections, expect))
-    if run.surprises:
-        raise RuntimeError(f"{len(run.surprises)} answers lacked {expect!r}, such as {run.surprises[0]!r}")
-    return run
+class Connections(Closing):
+    """Opened once, so that no handshake is measured, and turns can be short."""
 
+    def __init__(self, port: int, tls: ssl.SSLContext, name: str, count: int) -> None:
+        self._loop = loop = uvloop.new_event_loop()
+        self._callers = [
+            loop.run_until_complete(loop.create_connection(_Caller, LOOPBACK, port, ssl=tls, server_hostname=name))[1]
+            for _ in range(count)
+        ]
 
-async def _send(port: int, tls: ssl.SSLContext, name: str, requests: Iterator[bytes], count: int, expect: bytes) -> Run:
-    loop, run = asyncio.get_running_loop(), Run()
-    callers = [_Caller(requests, expect, run) for _ in range(count)]
-    for caller in callers:
-        await loop.create_connection(lambda caller=caller: caller, LOOPBACK, port, ssl=tls, server_hostname=name)  # type: ignore[misc]
-    started = time.perf_counter()
-    for caller in callers:
-        caller.ask()
-    await asyncio.wait_for(asyncio.gather(*(caller.done for caller in callers)), 600)
-    run.seconds = time.perf_counter() - started
-    for caller in callers:
-        caller.transport.abort()
-    return run
+    def close(self) -> None:
+        for caller in self._callers:
+            caller.transport.abort()
+        self._loop.run_until_complete(asyncio.sleep(0))
+        self._loop.close()
+
+    def send(self, requests: Iterable[bytes], expect: bytes) -> Run:
+        """Send each request once. An answer that lacks the expected text is an error."""
+        run = self._loop.run_until_complete(self._send(iter(requests), expect))
+        if run.surprises:
+            raise RuntimeError(f"{len(run.surprises)} answers lacked {expect!r}, such as {run.surprises[0]!r}")
+        return run
+
+    async def _send(self, requests: Iterator[bytes], expect: bytes) -> Run:
+        run, started = Run(), time.perf_counter()
+        await asyncio.wait_for(asyncio.gather(*(caller.start(requests, expect, run) for caller in self._callers)), 600)
+        run.seconds = time.perf_counter() - started
+        return run
 
 
 class _Caller(asyncio.Protocol):
-    def __init__(self, requests: Iterator[bytes], expect: bytes, run: Run) -> None:
+    _done: asyncio.Future[None] | None = None
+
+    def start(self, requests: Iterator[bytes], expect: bytes, run: Run) -> asyncio.Future[None]:
         self._requests, self._expect, self._run = requests, expect, run
-        self._received, self._asked_at = b"", 0.0
-        self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._done = asyncio.get_running_loop().create_future()
+        self._ask()
+        return self._done
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if not self.done.done():
-            self.done.set_exception(RuntimeError(f"the server hung up: {exc}"))
+        if self._done and not self._done.done():
+            self._done.set_exception(RuntimeError(f"the server hung up: {exc}"))
 
-    def ask(self) -> None:
-        if (request := next(self._requests, None)) is None:
-            self.done.set_result(None)
-        else:
+    def _ask(self) -> None:
+        if (request := next(self._requests, None)) is not None:
             self._received, self._asked_at = b"", time.perf_counter()
             self.transport.write(request)
+        elif self._done:
+            self._done.set_result(None)
 
     def data_received(self, data: bytes) -> None:
         self._received += data
@@ -95,4 +106,4 @@ class _Caller(asyncio.Protocol):
             self._run.latencies.append(time.perf_counter() - self._asked_at)
             if self._expect not in self._received:
                 self._run.surprises.append(self._received)
-            self.ask()
+            self._ask()

@@ -4,8 +4,9 @@ import os
 import random
 import statistics
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from benchmarks import load, rivals
 from benchmarks.figures import Figure, memory, ratio
@@ -15,58 +16,68 @@ from sandbox.guard import Guard
 from sandbox.pki import trusting
 from sandbox.replica import FROM_CHECKOUT
 
-CONNECTIONS = 32
-_PASSES, _TURN = 4, 3000
-_SERVER_NAME = "drainguard.drainguard.svc"
+# What the guard and OPA say of a budget that is spent.
+SPENT = b"needs 10 healthy pods"
+_CONNECTIONS, _PASSES = 32, 4
+# OPA's turns are long enough to hold its own garbage collections.
+SHORT_TURN, _LONG_TURN = 500, 3000
+
+
+class Contender(NamedTuple):
+    connections: load.Connections
+    requests: list[bytes]
+    expected: bytes
+
+    def ask(self, turn: slice = slice(None)) -> load.Run:
+        return self.connections.send(self.requests[turn], self.expected)
 
 
 def run(cluster: Cluster, fleet: Fleet) -> Iterator[Figure]:
     """Every budget is spent, so every check runs and the last one refuses."""
     server_core, *_, client_core = sorted(os.sched_getaffinity(0))
-    pods = spread(fleet, fleet.pods)
-    with (
-        Guard(cluster, program=["taskset", "--cpu-list", str(server_core), *FROM_CHECKOUT]) as guard,
-        rivals.opa(cluster, fleet, server_core) as (opa, opa_port),
-        rivals.constant(cluster, server_core) as (_, constant_port),
-        _on_core(client_core),
-    ):
-        contenders = {
-            "drainguard": (guard.replica.port, load.reviews(pods), b"needs 10 healthy pods"),
-            "OPA": (opa_port, load.reviews(pods, "/"), b"needs 10 healthy pods"),
-            "constant": (constant_port, load.reviews(pods), b'"allowed":false'),
-        }
-        first = {name: ask(cluster, *contender) for name, contender in contenders.items()}
-        runs: dict[str, list[load.Run]] = {name: [] for name in contenders}
-        for turn in turns(fleet.pods):
-            for name, (port, requests, expected) in contenders.items():
-                runs[name].append(ask(cluster, port, requests[turn], expected))
-        peaks = memory(guard.replica.process), memory(opa)
-    rates = {name: [each.rate for each in rounds] for name, rounds in runs.items()}
-    tails = {name: [each.percentile(0.99) * 1000 for each in rounds] for name, rounds in runs.items()}
-    for name in contenders:
-        yield f"{name}: refusals", statistics.median(rates[name]), "/s"
-        yield f"{name}: p99", statistics.median(tails[name]), "ms"
-    yield "drainguard: first refusals, each of which writes a record", first["drainguard"].rate, "/s"
-    yield "refusals against OPA (target: at least 1.5)", ratio(rates["drainguard"], rates["OPA"]), "x"
-    yield "p99 against OPA (target: under 1)", ratio(tails["drainguard"], tails["OPA"]), "x"
-    yield "refusals against the constant (target: at least 0.6)", ratio(rates["drainguard"], rates["constant"]), "x"
-    yield "drainguard: peak memory", peaks[0], "MB"
-    yield "OPA: peak memory", peaks[1], "MB"
-    yield "peak memory against OPA (target: at most 0.5)", peaks[0] / peaks[1], "x"
+    pods, program = spread(fleet, fleet.pods), ["taskset", "--cpu-list", str(server_core), *FROM_CHECKOUT]
+    with Guard(cluster, program=program) as guard, connect(cluster, guard.replica.port) as to_guard:
+        ours = Contender(to_guard, load.reviews(pods), SPENT)
+        with rivals.opa(cluster, fleet, server_core) as (opa, port), connect(cluster, port) as to_opa:
+            with _on_core(client_core):
+                yield "first refusals, each of which writes a record", ours.ask().rate, "/s"
+                yield from _compare(ours, "OPA", Contender(to_opa, load.reviews(pods, "/"), SPENT), _LONG_TURN, 1.5)
+            theirs = memory(opa)
+        with rivals.constant(cluster, server_core) as (_, port), connect(cluster, port) as to_constant:
+            constant = Contender(to_constant, ours.requests, b'"allowed":false')
+            with _on_core(client_core):
+                yield from _compare(ours, "the constant", constant, SHORT_TURN, 0.6)
+        peak = memory(guard.replica.process)
+    yield "peak memory, drainguard", peak, "MB"
+    yield "peak memory, OPA", theirs, "MB"
+    yield "peak memory against OPA (target: at most 0.5)", peak / theirs, "x"
 
 
-def turns(count: int) -> list[slice]:
-    """Several passes over the requests, in short turns, so that a machine whose speed drifts treats all alike."""
-    return [slice(start, start + _TURN) for start in range(0, count, _TURN)] * _PASSES
+def _compare(ours: Contender, name: str, rival: Contender, size: int, target: float) -> Iterator[Figure]:
+    # To warm up.
+    rival.ask()
+    sides = list(zip(*((ours.ask(turn), rival.ask(turn)) for turn in turns(len(ours.requests), size)), strict=True))
+    rates = [[each.rate for each in runs] for runs in sides]
+    tails = [[each.percentile(0.99) * 1000 for each in runs] for runs in sides]
+    for who, rate, tail in zip((f"drainguard beside {name}", name), rates, tails, strict=True):
+        yield f"refusals, {who}", statistics.median(rate), "/s"
+        yield f"p99, {who}", statistics.median(tail), "ms"
+    yield f"refusals against {name} (target: at least {target})", ratio(*rates), "x"
+    yield f"p99 against {name}", ratio(*tails), "x"
+
+
+def turns(count: int, size: int) -> list[slice]:
+    """Several passes over the requests, in turns, so that a machine whose speed drifts treats all alike."""
+    return [slice(start, start + size) for start in range(0, count, size)] * _PASSES
 
 
 def spread(fleet: Fleet, count: int) -> list[tuple[str, str]]:
     return [fleet.pod_name(number) for number in random.Random(1).sample(range(fleet.pods), count)]
 
 
-def ask(cluster: Cluster, port: int, requests: Sequence[bytes], expected: bytes) -> load.Run:
+def connect(cluster: Cluster, port: int) -> load.Connections:
     authority = b64decode(cluster.get("Secret", "drainguard-tls", "drainguard")["data"]["ca.crt"]).decode()
-    return load.send(port, trusting(authority), _SERVER_NAME, requests, CONNECTIONS, expected)
+    return load.Connections(port, trusting(authority), "drainguard.drainguard.svc", _CONNECTIONS)
 
 
 @contextmanager

@@ -30,6 +30,8 @@ def run() -> Iterator[Figure]:
             drain.require_running()
             yield "evictions", guard.metric("drainguard_outcomes_total", outcome="evicted"), ""
             yield "refusals", guard.metric("drainguard_decisions_total", verdict="hold"), ""
+    for number, samples in enumerate(minutes, 1):
+        yield f"memory in minute {number}", statistics.mean(sample[0] for sample in samples), "MB"
     # The first two minutes fill the windows.
     for index, (name, unit) in enumerate((("memory", "MB"), ("ledger", "kB"), ("folded refusals", ""), ("Events", ""))):
         early, late = (statistics.mean(sample[index] for sample in minutes[minute]) for minute in (2, -1))

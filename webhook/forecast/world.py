@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from webhook.forecast.budgets import BudgetController
 from webhook.forecast.scene import Scene, in_service
-from webhook.model.objects import Node, Pod
+from webhook.model.objects import HOSTNAME_LABEL, Node, Pod
 from webhook.rules.node_fit.search import find_node
 
 # A pod that has been unready for longer than this since it started is taken to be broken, and to stay so.
@@ -158,7 +158,7 @@ class World:
         if self._timing.new_node_after is None or model is None:
             return None
         name = f"new+{len(self.new_nodes) + 1}"
-        labels = {**model.labels, "kubernetes.io/hostname": name}
+        labels = {**model.labels, HOSTNAME_LABEL: name}
         node = replace(in_service(model, self._policy), name=name, labels=labels, ready=True, bypass=None)
         self._snapshot.put(node)
         if not isinstance(find_node(replacement.pod, self._snapshot), Node):

@@ -12,6 +12,7 @@ from msgspec import Struct
 from webhook.model.selectors import EVERYTHING, Labels, Selector
 from webhook.model.taints import LOST_NODE_TAINTS, Taint, Toleration
 
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
 BYPASS_UNTIL = "drainguard.io/bypass-until"
 BYPASS_REASON = "drainguard.io/bypass-reason"

@@ -2,22 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from operator import attrgetter
 
-from webhook.model.kinds import CONTROLLER_KINDS
-from webhook.model.objects import Node, Pod
+from webhook.model.objects import HOSTNAME_LABEL, Node, Owner, Pod
 from webhook.model.selectors import EVERYTHING, Selector
 from webhook.model.snapshot import Snapshot
 from webhook.rules.case import Case, Finding
 from webhook.rules.node_fit.filters import Filters, shortage_of
 from webhook.rules.node_fit.neighbours import Placed
+from webhook.rules.node_fit.promises import ahead_of
+
+_needs = attrgetter("placement", "labels", "claims")
 
 
 def check(case: Case, among: Selector) -> Iterator[Finding]:
     pod, snapshot = case.pod, case.snapshot
     # First without the promises, which are costly and cannot help a pod that fits nowhere as it is.
     found = find_node(pod, snapshot, among=among)
-    if isinstance(found, Node) and (expected := _expected_arrivals(case)):
-        found = find_node(pod, snapshot, expected, among)
+    if isinstance(found, Node) and (ahead := ahead_of(case)) and not has_nodes_to_spare(pod, snapshot, ahead, among):
+        found = find_node(pod, snapshot, expected_arrivals(ahead, snapshot), among)
     if not isinstance(found, Node):
         tally = ", ".join(f"{count} {obstacle}" for obstacle, count in found.most_common(4))
         yield Finding("nodeFit", f"pod fits on no other node ({tally or 'there is none'})")
@@ -38,31 +42,29 @@ def find_node(
     return +obstacles
 
 
-def _expected_arrivals(case: Case) -> list[Placed]:
-    """Where the replacements that have no node yet are likely to land. The scheduler, too, favours empty nodes."""
+def has_nodes_to_spare(pod: Pod, snapshot: Snapshot, ahead: Sequence[Pod], among: Selector) -> bool:
+    """Whether a node is left for the pod wherever those ahead of it land. That is quicker than placing them all."""
+    theirs = (term for other in ahead for term in other.placement.anti_affinity if term.selector.matches(pod.labels))
+    # Only through these can one of them close more nodes than its own.
+    if pod.placement.affinity or any(
+        term.topology_key != HOSTNAME_LABEL for term in (*pod.placement.anti_affinity, *theirs)
+    ):
+        return False
+    tried = Filters(pod, snapshot, (), among).obstacles(snapshot.room.candidates(pod.placement.requests)[1])
+    fitting = (name for name, obstacle in tried if obstacle is None)
+    return next(islice(fitting, len(ahead), None), None) is not None
+
+
+def expected_arrivals(pods: Sequence[Pod], snapshot: Snapshot) -> list[Placed]:
+    """Where their replacements are likely to land. The scheduler, too, favours empty nodes."""
     expected: list[Placed] = []
-    for pod in (*_allowed_to_go(case), *_awaiting_replacement(case.snapshot)):
-        if isinstance(node := find_node(pod, case.snapshot, expected), Node):
+    homeless: dict[Owner | None, Pod] = {}
+    for pod in pods:
+        # A search that finds nothing has visited every node, and a sibling's would fare no better.
+        if (sibling := homeless.get(pod.controller)) and _needs(sibling) == _needs(pod):
+            continue
+        if isinstance(node := find_node(pod, snapshot, expected), Node):
             expected.append((pod, node))
+        else:
+            homeless[pod.controller] = pod
     return expected
-
-
-def _allowed_to_go(case: Case) -> Iterator[Pod]:
-    for uid, entry in case.ledger.entries.items():
-        pod = case.snapshot.pods.get(entry["namespace"], entry["pod"])
-        if pod and pod.uid == uid != case.pod.uid and pod.active and pod.owners and pod.taken_by_drain:
-            yield pod
-
-
-def _awaiting_replacement(snapshot: Snapshot) -> Iterator[Pod]:
-    for uid, displaced in snapshot.pods.displaced.items():
-        pods = list(displaced.values())
-        owner = pods[0].controller
-        assert owner is not None
-        controller = snapshot.workloads.find(owner)
-        if controller is not None and controller.replicas is not None:
-            # Pods that a scale-down or a rollout removed are not coming back.
-            placed = sum(pod.active and pod.node != "" for pod in snapshot.pods.owned_by(uid))
-            yield from pods[: max(controller.replicas - placed, 0)]
-        elif controller is not None or owner.kind not in CONTROLLER_KINDS:
-            yield from pods

@@ -33,12 +33,13 @@ def random_cluster(chance, names):
 def test_a_node_is_judged_in_its_pool_as_it_is_alone_also_after_changes(seed):
     chance, names = random.Random(seed), [f"n{number}" for number in range(30)]
     snapshot = random_cluster(chance, names)
-    for _ in range(100):
+    for _ in range(200):
         changed = random_node(chance, chance.choice(names))
         changed["status"]["conditions"] = [objects.condition("Ready", chance.random() < 0.8)]
         snapshot.put(view(changed))
         among = parse_selector(chance.choice(["", "", "cores!=2"]))
-        filters = Filters(view(newcomer(chance, "new", names)), snapshot, (), among)
+        expected = [(view(newcomer(chance, "ahead", names)), snapshot.nodes[chance.choice(names)])]
+        filters = Filters(view(newcomer(chance, "new", names)), snapshot, expected, among)
         assert list(filters.obstacles(names)) == [next(filters.obstacles([name])) for name in names]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from webhook.model.objects import Node
 
-_MOST_GROUPINGS = 8
+_MOST_GROUPINGS = 32
 
 
 class Grouping(dict[str, int]):

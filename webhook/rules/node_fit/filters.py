@@ -1,14 +1,14 @@
 """The scheduler's filters, for one pod."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 
-from webhook.model.objects import Node, Pod
+from webhook.model.objects import HOSTNAME_LABEL, Node, Pod
 from webhook.model.selectors import Selector
 from webhook.model.snapshot import Snapshot
 from webhook.model.taints import Taint, Toleration, tolerated
-from webhook.rules.node_fit.neighbours import Neighbours, Placed
+from webhook.rules.node_fit.neighbours import Neighbours, Placed, topology_keys
 
 
 def shortage_of(resource: str) -> str:
@@ -18,13 +18,18 @@ def shortage_of(resource: str) -> str:
 class Filters:
     def __init__(self, pod: Pod, snapshot: Snapshot, expected: Sequence[Placed], among: Selector) -> None:
         self._pod, self._snapshot, self._among = pod, snapshot, among
-        self._neighbours = Neighbours(pod, snapshot, expected)
+        self._expected = expected
         self._arrivals: dict[str, list[Pod]] = {}
         for other, node in expected:
             self._arrivals.setdefault(node.name, []).append(other)
         claims = (snapshot.claims.get((pod.namespace, name)) for name in pod.claims)
         volumes = (snapshot.volumes.get(claim.volume) for claim in claims if claim)
         self._volume_terms = [volume.node_terms for volume in volumes if volume and volume.node_terms is not None]
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        """Only once a node gets that far, since it may take a look at every pod of a namespace."""
+        return Neighbours(self._pod, self._snapshot, self._expected)
 
     def obstacles(self, names: Iterable[str]) -> Iterator[tuple[str, str | None]]:
         """Each node but the pod's own, with what keeps the pod off it, worded to follow a count of nodes."""
@@ -41,11 +46,11 @@ class Filters:
         """None if the pod tells nodes apart by name."""
         placement = self._pod.placement
         terms = list(chain(placement.node_terms or (), *self._volume_terms))
-        if any(term.fields.requirements for term in terms):
-            return None
         selectors = (self._among, placement.node_selector, *(term.labels for term in terms))
         keys = {requirement.key for selector in selectors for requirement in selector.requirements}
-        return self._snapshot.pools.by_labels(frozenset(keys | self._neighbours.topology_keys))
+        keys |= topology_keys(self._pod, self._snapshot, self._expected)
+        by_name = HOSTNAME_LABEL in keys or any(term.fields.requirements for term in terms)
+        return None if by_name else self._snapshot.pools.by_labels(frozenset(keys))
 
     def _barrier(self, node: Node) -> str | None:
         """What keeps the pod off, however empty the node is. It may read only what `_pools` groups nodes by."""

@@ -9,6 +9,14 @@ from webhook.model.snapshot import Snapshot
 Placed = tuple[Pod, Node]
 
 
+def topology_keys(pod: Pod, snapshot: Snapshot, expected: Sequence[Placed]) -> set[str]:
+    """The node labels that the pod's `Neighbours` may read."""
+    theirs = [term for term, _ in snapshot.pods.anti_affinities(pod.namespace)]
+    theirs += [term for other, _ in expected for term in other.placement.anti_affinity]
+    against_it = (term for term in theirs if term.selector.matches(pod.labels))
+    return {term.topology_key for term in (*pod.placement.affinity, *pod.placement.anti_affinity, *against_it)}
+
+
 class Neighbours:
     """Where a pod may go, given the pods that are placed and those that are expected. The pod itself is leaving."""
 
@@ -27,11 +35,6 @@ class Neighbours:
                 if self._selects(term, pod):
                     self._close(term, node)
         self._open = self._attractive_domains()
-
-    @property
-    def topology_keys(self) -> set[str]:
-        """The node labels that `repel` and `attract` read."""
-        return {*self._closed, *(term.topology_key for term in self._pod.placement.affinity)}
 
     def repel(self, labels: Labels) -> bool:
         """Whether they keep the pod off a node with these labels."""

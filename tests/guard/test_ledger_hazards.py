@@ -21,6 +21,7 @@ from tests.support.evictions import (
     wait_verdict,
 )
 from tests.support.policies import DO_NOT_EVICT, protect, rate, rules, unavailable
+from webhook.ledger.pace import BYTES_A_SECOND, RESERVE_BYTES
 
 LEDGER = ("ConfigMap", "drainguard-ledger", "drainguard")
 WRITES = "PUT */configmaps/*"
@@ -200,6 +201,25 @@ def test_a_full_ledger_holds_until_there_is_room(cluster, namespace, guard):
     assert "the ledger is full" in cluster.evict(pod).message
     fill(keep=0.001)
     evict_eventually(cluster, pod)
+
+
+def test_a_large_ledger_is_written_at_a_pace_that_etcd_can_hold(cluster, namespace, guard):
+    (pod,), size = bare_pods(cluster, namespace, 1), 850_000
+    running = guard(rules(rate(1)))
+    replace_ledger(cluster, ledger=json.dumps({"v": 1, "padding": "x" * size}))
+    cluster.wait_for(lambda: running.metric("drainguard_ledger_size_bytes") > size, "the guard to see it")
+    started = time.monotonic()
+
+    def write():
+        assert running.replica.review(namespace, name_of(pod))["allowed"]
+        return running.metric("drainguard_ledger_written_bytes_total")
+
+    while write() < RESERVE_BYTES + (time.monotonic() - started) * BYTES_A_SECOND:
+        pass
+    spent_at = time.monotonic()
+    write(), write(), write()
+
+    assert time.monotonic() - spent_at > 2, "each write should have waited a second for its turn"
 
 
 def test_an_exempt_eviction_does_not_wait_for_the_ledger_and_is_counted_afterwards(cluster, namespace, guard):

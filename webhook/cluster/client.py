@@ -96,7 +96,7 @@ class Client:
         return _object(await self.call(method, path, body, timeout=timeout), method, path)
 
     async def replace(self, path: str, body: Json, timeout: float) -> Json:
-        """PUT, and return what is stored. The API server is spared sending back more than the metadata."""
+        """PUT, and return the body with its new metadata. The API server is spared sending the rest back."""
         async with self._open("PUT", path, body, {}, timeout, _METADATA_ONLY) as response:
             return {**body, "metadata": _object(await response.read(), "PUT", path)["metadata"]}
 

@@ -15,6 +15,7 @@ from webhook.guard.judge import Judge
 from webhook.guard.metrics import Metrics
 from webhook.ledger.format import encode_document
 from webhook.ledger.ledger import Ledger
+from webhook.ledger.pace import Pace
 from webhook.model.verdict import Decision, Request
 from webhook.policy.lint import LEDGER_LIMIT_BYTES
 
@@ -48,6 +49,7 @@ class Book:
         self._owed: dict[tuple[str, str], Change] = {}
         self._wake = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
+        self._pace = Pace()
         self._failing = False
         self._complained_at = -float("inf")
         store.listeners.append(self._rebuild_view)
@@ -106,14 +108,16 @@ class Book:
             return True
         version, owed, draft = self._store.version, dict(self._owed), self.view.copy()
         draft.expire(time.time())
-        decided = await self._decide(tickets, draft)
+        decided, pause = await self._decide(tickets, draft), 0.0
         try:
             if owed or any(ticket.entered for ticket, _ in decided):
-                stored = await self._store.write(draft, encode_document(draft.document), version)
+                stored = await self._store.write(draft, text := encode_document(draft.document), version)
                 self._metrics.ledger_writes.labels("ok" if stored else "conflict").inc()
                 if not stored:
                     self._tickets[:0] = [ticket for ticket, _ in decided]
                     return False
+                self._metrics.ledger_written_bytes.inc(len(text))
+                pause = self._pace.pause_after(len(text), time.monotonic())
         except ApiError as error:
             self._metrics.ledger_writes.labels("error").inc()
             if not self._failing:
@@ -128,6 +132,8 @@ class Book:
         for ticket, decision in decided:
             if not ticket.answer.done():
                 ticket.answer.set_result(decision)
+        if pause:
+            await asyncio.sleep(pause)
         return True
 
     async def _decide(self, tickets: list[Ticket], draft: Ledger) -> list[tuple[Ticket, Decision]]:
@@ -167,8 +173,12 @@ class Book:
 
     def _rebuild_view(self) -> None:
         self.view = self._store.ledger.copy()
-        for change in self._owed.values():
-            change(self.view)
+        for (kind, key), change in list(self._owed.items()):
+            if kind == "close" and key not in self.view.entries:
+                # Another replica has settled it. While our own writes fail, these would pile up.
+                del self._owed[kind, key]
+            else:
+                change(self.view)
 
     def _wake_in(self, delay: float) -> None:
         if self._timer is None:

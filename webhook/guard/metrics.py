@@ -26,6 +26,7 @@ class Metrics(Collector):
         self._ways_out = self._counter("ways_out", "Refusals that a way out set aside.", way=get_args(Way))
         self.outcomes = self._counter("outcomes", "Outcomes recorded by this replica.", outcome=get_args(Outcome))
         self.ledger_writes = self._counter("ledger_writes", "Writes to the ledger.", result=("ok", "conflict", "error"))
+        self.ledger_written_bytes = self._counter("ledger_written_bytes", "What ledger writes added to etcd.")
         self.policy_loads = self._counter("policy_loads", "Loads of the policy.", result=("ok", "error"))
         self.reconciler_evictions = self._counter(
             "reconciler_evictions", "Evictions that the reconciler sent.", result=("ok", "error")
@@ -63,6 +64,6 @@ class Metrics(Collector):
     def _counter(self, name: str, description: str, **labels: tuple[str, ...]) -> Counter:
         """Series start at 0, so that `increase` sees their first step."""
         counter = Counter(f"drainguard_{name}", description, list(labels), registry=self.registry)
-        for values in product(*labels.values()):
+        for values in product(*labels.values()) if labels else ():
             counter.labels(*values)
         return counter

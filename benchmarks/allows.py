@@ -32,7 +32,7 @@ _ONE, _BURST = _Load("one eviction", 40, 1, 2.2), _Load("110 at once", 110, 110,
 
 class _Turn(NamedTuple):
     milliseconds: float
-    # By program: milliseconds of CPU for each eviction.
+    # By program: milliseconds of CPU for each eviction, until the last is answered.
     cpu: dict[str, float]
 
 
@@ -49,7 +49,9 @@ def run(cluster: Cluster, fleet: Fleet) -> Iterator[Figure]:
                 # To warm up.
                 _turn(without, None, _BURST), _turn(behind, guard, _BURST)
                 for load in [_ONE] * _TURNS + [_BURST] * _TURNS:
+                    guard.replica.pause()
                     plain[load].append(_turn(without, None, load))
+                    guard.replica.resume()
                     guarded[load].append(_turn(behind, guard, load))
     for load in (_ONE, _BURST):
         yield from _compare(load, plain[load], guarded[load])
@@ -66,7 +68,7 @@ def _turn(evictor: Evictor, guard: Guard | None, load: _Load) -> _Turn:
         run = evictor.evict(connections, load.evictions)
         cpu = {name: (cpu_seconds(each) - before[name]) * 1000 / load.evictions for name, each in programs.items()}
     if guard:
-        # Or the writes that confirm these evictions would slow the other cluster's turn.
+        # Or the writes that confirm these evictions would be put off into the next turn.
         evictor.cluster.wait_for(lambda: _is_settled(evictor.cluster), "the ledger to settle")
     return _Turn((run.percentile(0.5) if load.at_once == 1 else run.seconds) * 1000, cpu)
 
@@ -89,11 +91,12 @@ def _compare(load: _Load, plain: list[_Turn], guarded: list[_Turn]) -> Iterator[
 def _conflicts(evictor: Evictor) -> Iterator[Figure]:
     cluster = evictor.cluster
     for replicas in (1, 2, 3):
-        # What the run before left in it would count against more replicas.
+        # So that each run starts with an empty ledger.
         cluster.delete("ConfigMap", "drainguard-ledger", "drainguard")
         with Guard(cluster, POLICY, replicas=replicas) as guard, evictor.connect(32) as connections:
             evictions = evictor.evict(connections, 1500)
             stored, lost = (guard.metric("drainguard_ledger_writes_total", result=each) for each in ("ok", "conflict"))
+            written = guard.metric("drainguard_ledger_written_bytes_total")
             size = guard.replica.metric("drainguard_ledger_size_bytes")
         what = f"{replicas} replicas, 32 evictors"
         yield f"{what}: evictions", evictions.rate, "/s"
@@ -101,6 +104,7 @@ def _conflicts(evictor: Evictor) -> Iterator[Figure]:
         yield f"{what}: evictions a write", len(evictions.latencies) / stored, ""
         yield f"{what}: writes that conflict", 100 * lost / (stored + lost), "%"
         yield f"{what}: ledger", size / 1000, "kB"
+        yield f"{what}: written to etcd", written / 1000 / evictions.seconds, "kB/s"
 
 
 def _unregister(cluster: Cluster) -> None:

@@ -23,27 +23,35 @@ from sandbox.cluster import Cluster
 from sandbox.guard import Guard
 from sandbox.pki import trusting
 from sandbox.tools import CHECKOUT
+from webhook.model.objects import HOSTNAME_LABEL, ZONE_LABEL
 from webhook.policy.default import DEFAULT_POLICY_TEXT
 
 _STARTS, _TAINTED_NODES, _UPDATES_A_SECOND = 3, 100, 200
 _STORM_POLICY = DEFAULT_POLICY_TEXT + (
     "  - {name: fit, match: {namespaces: [stuck]}, protect: {nodeFit: true}}\ntaints: {settle: 0s}\n"
 )
+_PAGE = 500
 _DECIDING = "drainguard_decision_duration_seconds_sum"
 _CONTINUE = re.compile(rb'"continue":"([^"]+)"')
 
 
 def misfits() -> list[Json]:
-    """Pods that fit nowhere. Only the first kind is ruled out by an index: the others visit every node."""
-    crowded = {"labelSelector": {"matchLabels": {"app": "misfit"}}, "topologyKey": "topology.kubernetes.io/zone"}
+    """Pods that fit nowhere. The first kind is ruled out by an index, two by pools, and the last node by node."""
+
+    def apart(app: str, topology: str) -> Json:
+        term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": topology}
+        return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
     kinds: list[objects.PodOptions] = [
         {"requests": {"cpu": "30"}},
         {"node_selector": {"pool": "retired"}},
-        {"pod_spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [crowded]}}}},
+        {"pod_spec": apart("misfit-2", ZONE_LABEL)},
+        {"pod_spec": apart("misfit-3", HOSTNAME_LABEL), "node_selector": {"pool": "retired"}},
     ]
     pods = []
     for number in range(110):
-        options: objects.PodOptions = {"labels": {"app": "misfit"}, "tolerations": [SHARED_TAINT], **kinds[number % 3]}
+        labels = {"app": f"misfit-{number % len(kinds)}"}
+        options: objects.PodOptions = {"labels": labels, "tolerations": [SHARED_TAINT], **kinds[number % len(kinds)]}
         pods.append(objects.pod(f"misfit-{number}", "stuck", node=node_name(number // 2), **options))
     return [objects.namespace("stuck", status={"phase": "Active"}), *pods]
 
@@ -81,11 +89,11 @@ def _starts(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
 
 
 def _list_pods(cluster: Cluster) -> int:
-    """In pages of 500, as any controller does, and with nothing decoded."""
+    """In pages, as any controller does, and with nothing decoded."""
     headers, token, size = {"Authorization": f"Bearer {cluster.tokens['admin']}"}, b"", 0
     with urllib3.connection_from_url(cluster.url, ssl_context=trusting(cluster.ca_file.read_text())) as pool:
         while True:
-            page = pool.request("GET", f"/api/v1/pods?limit=500&continue={quote(token)}", headers=headers).data
+            page = pool.request("GET", f"/api/v1/pods?limit={_PAGE}&continue={quote(token)}", headers=headers).data
             size += len(page)
             if not (more := _CONTINUE.search(page, 0, 2000)):
                 return size
@@ -125,11 +133,11 @@ def _storm(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
 
     def retry() -> None:
         with refusals.connect(cluster, guard.replica.port) as connections:
-            connections.send(retries, b'"allowed":false')
+            connections.send(retries, b"fits on no other node")
 
     def caught_up() -> bool:
         # Only a watch that follows the relist, and has worked off its backlog, can make the cache this young.
-        relisted = guard.proxy.count("GET /api/v1/pods") >= 2 * pages
+        relisted = guard.proxy.count("GET /api/v1/pods") >= pages + fleet.pods // _PAGE
         return relisted and guard.metric("drainguard_cache_age_seconds", kind="Pod") < 10
 
     pages, holds = guard.proxy.count("GET /api/v1/pods"), guard.metric("drainguard_reasons_total", check="nodeFit")
@@ -141,7 +149,6 @@ def _storm(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
         cluster.wait_for(caught_up, "the relist", 900)
     pinger.send(signal.SIGTERM)
     yield "refusals by nodeFit meanwhile", guard.metric("drainguard_reasons_total", check="nodeFit") - holds, ""
-    yield "refusals for a stale cache meanwhile", guard.metric("drainguard_reasons_total", rule="guard"), ""
     yield "evictions by the reconciler meanwhile", guard.metric("drainguard_reconciler_evictions_total"), ""
     yield "longest stall of the event loop (target: under 100)", float(pinger.wait().stdout) * 1000, "ms"
     yield "peak memory, through the relist (target: at most 400)", memory(guard.replica.process), "MB"

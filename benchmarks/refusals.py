@@ -1,4 +1,4 @@
-"""Refusals a second on one core, and peak memory, against OPA and against a handler that does nothing."""
+"""Refusals a second on one core, and peak memory, against OPA and against handlers that do nothing."""
 
 import os
 import random
@@ -21,6 +21,11 @@ SPENT = b"needs 10 healthy pods"
 _CONNECTIONS, _PASSES = 32, 4
 # OPA's turns are long enough to hold its own garbage collections.
 SHORT_TURN, _LONG_TURN = 500, 3000
+_TARGETS = {
+    "refusals against OPA": "at least 1.5",
+    "p99 against OPA": "under 1",
+    "refusals against the constant": "at least 0.6",
+}
 
 
 class Contender(NamedTuple):
@@ -41,19 +46,20 @@ def run(cluster: Cluster, fleet: Fleet) -> Iterator[Figure]:
         with rivals.opa(cluster, fleet, server_core) as (opa, port), connect(cluster, port) as to_opa:
             with _on_core(client_core):
                 yield "first refusals, each of which writes a record", ours.ask().rate, "/s"
-                yield from _compare(ours, "OPA", Contender(to_opa, load.reviews(pods, "/"), SPENT), _LONG_TURN, 1.5)
+                yield from _compare(ours, "OPA", Contender(to_opa, load.reviews(pods, "/"), SPENT), _LONG_TURN)
             theirs = memory(opa)
-        with rivals.constant(cluster, server_core) as (_, port), connect(cluster, port) as to_constant:
-            constant = Contender(to_constant, ours.requests, b'"allowed":false')
-            with _on_core(client_core):
-                yield from _compare(ours, "the constant", constant, SHORT_TURN, 0.6)
+        for name, way in (("the constant", "plain"), ("the tuned constant", "tuned")):
+            with rivals.constant(cluster, server_core, way) as (_, port), connect(cluster, port) as to_constant:
+                constant = Contender(to_constant, ours.requests, b'"allowed":false')
+                with _on_core(client_core):
+                    yield from _compare(ours, name, constant, SHORT_TURN)
         peak = memory(guard.replica.process)
     yield "peak memory, drainguard", peak, "MB"
     yield "peak memory, OPA", theirs, "MB"
     yield "peak memory against OPA (target: at most 0.5)", peak / theirs, "x"
 
 
-def _compare(ours: Contender, name: str, rival: Contender, size: int, target: float) -> Iterator[Figure]:
+def _compare(ours: Contender, name: str, rival: Contender, size: int) -> Iterator[Figure]:
     # To warm up.
     rival.ask()
     sides = list(zip(*((ours.ask(turn), rival.ask(turn)) for turn in turns(len(ours.requests), size)), strict=True))
@@ -62,8 +68,8 @@ def _compare(ours: Contender, name: str, rival: Contender, size: int, target: fl
     for who, rate, tail in zip((f"drainguard beside {name}", name), rates, tails, strict=True):
         yield f"refusals, {who}", statistics.median(rate), "/s"
         yield f"p99, {who}", statistics.median(tail), "ms"
-    yield f"refusals against {name} (target: at least {target})", ratio(*rates), "x"
-    yield f"p99 against {name}", ratio(*tails), "x"
+    for what, pairs in ((f"refusals against {name}", rates), (f"p99 against {name}", tails)):
+        yield f"{what} (target: {_TARGETS[what]})" if what in _TARGETS else what, ratio(*pairs), "x"
 
 
 def turns(count: int, size: int) -> list[slice]:

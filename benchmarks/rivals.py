@@ -40,9 +40,9 @@ def opa(cluster: Cluster, fleet: Fleet, core: int) -> Iterator[tuple[Process, in
 
 
 @contextmanager
-def constant(cluster: Cluster, core: int) -> Iterator[tuple[Process, int]]:
+def constant(cluster: Cluster, core: int, way: str) -> Iterator[tuple[Process, int]]:
     with reserved_port() as port:
-        command = ["env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-m", "benchmarks.constant", str(port)]
+        command = ["env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-m", "benchmarks.constant", way, str(port)]
         with _serving(cluster, core, port, *command, *_guards_pair(cluster)) as process:
             yield process, port
 

@@ -22,6 +22,6 @@ def cpu_seconds(process: Process) -> float:
 
 
 def memory(process: Process, field: str = "VmHWM") -> float:
-    """Peak resident memory in MB, or with `VmRSS` the present one."""
+    """Peak resident memory in MB, or another field of /proc/PID/status."""
     lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) * 1024 / 1e6 for line in lines if line.startswith(f"{field}:"))

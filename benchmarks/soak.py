@@ -11,6 +11,8 @@ from sandbox.cluster import Cluster
 from sandbox.guard import Guard
 
 _MINUTES, _EVICTIONS_A_SECOND, _STUCK_PODS = 10, 4, 30
+# Resident memory also grows when pages that the process has had all along are first used. A leak grows the other.
+_UNITS = {"resident memory": "MB", "allocated memory": "MB", "ledger": "kB", "folded refusals": "", "Events": ""}
 
 
 def run() -> Iterator[Figure]:
@@ -30,10 +32,8 @@ def run() -> Iterator[Figure]:
             drain.require_running()
             yield "evictions", guard.metric("drainguard_outcomes_total", outcome="evicted"), ""
             yield "refusals", guard.metric("drainguard_decisions_total", verdict="hold"), ""
-    for number, samples in enumerate(minutes, 1):
-        yield f"memory in minute {number}", statistics.mean(sample[0] for sample in samples), "MB"
     # The first two minutes fill the windows.
-    for index, (name, unit) in enumerate((("memory", "MB"), ("ledger", "kB"), ("folded refusals", ""), ("Events", ""))):
+    for index, (name, unit) in enumerate(_UNITS.items()):
         early, late = (statistics.mean(sample[index] for sample in minutes[minute]) for minute in (2, -1))
         yield f"{name}, minute 3", early, unit
         yield f"{name}, minute {_MINUTES} against minute 3", late / early, "x"
@@ -52,5 +52,6 @@ def _churn(cluster: Cluster, guard: Guard) -> Iterator[list[tuple[float, ...]]]:
                 time.sleep(max(0, due - time.monotonic()))
             events = cluster.list("Event", fields="reportingComponent=drainguard.io/guard")
             size, folds = (guard.metric(f"drainguard_{name}") for name in ("ledger_size_bytes", "audit_folds"))
-            samples.append((memory(guard.replica.process, "VmRSS"), size / 1000, folds, len(events)))
+            resident, allocated = (memory(guard.replica.process, field) for field in ("VmRSS", "VmData"))
+            samples.append((resident, allocated, size / 1000, folds, len(events)))
         yield samples

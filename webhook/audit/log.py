@@ -82,7 +82,7 @@ class AuditLog:
                 self._write_fold(fold)
                 if time.time() - fold.last > _FORGET_AFTER:
                     del self._folds[key]
-            if index % 200 == 199:
+            if index % 50 == 49:
                 await asyncio.sleep(0.001)
 
     def _write_fold(self, fold: _Fold) -> None:

@@ -15,8 +15,10 @@ from webhook.rules.decide import decide
 
 log = logging.getLogger(__name__)
 
-# Decisions that take longer than the first number may have the event loop for the second before others get a turn.
+# Decisions that take longer than the first number may have the event loop for the second at a stretch.
 _SLOW, _SLICE = 0.0005, 0.004
+# The turns of the loop that others then get: enough to read a request and answer it.
+_TURNS_OFF = 4
 
 
 class Judge:
@@ -43,7 +45,7 @@ class Judge:
         finally:
             if (spent := time.perf_counter() - started) > _SLOW:
                 if not self._spent:
-                    asyncio.get_running_loop().call_soon(self._new_turn)
+                    asyncio.get_running_loop().call_soon(self._count_down, _TURNS_OFF)
                 self._spent += spent
 
     def after_bug(self, request: Request, error: Exception, now: float) -> Decision:
@@ -57,12 +59,15 @@ class Judge:
 
     @property
     def must_yield(self) -> bool:
-        """Whether slow decisions, such as for pods that fit nowhere, have had this turn of the loop for long enough."""
+        """Whether slow decisions, such as for pods that fit nowhere, have had the loop for long enough."""
         return self._spent > _SLICE
 
     async def turn(self) -> None:
         while self.must_yield:  # noqa: ASYNC110 - it waits for a turn of the loop, not for time
             await asyncio.sleep(0)
 
-    def _new_turn(self) -> None:
-        self._spent = 0.0
+    def _count_down(self, turns: int) -> None:
+        if turns > 1:
+            asyncio.get_running_loop().call_soon(self._count_down, turns - 1)
+        else:
+            self._spent = 0.0

@@ -1,6 +1,6 @@
 """The scheduler's filters, for one pod."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
 
@@ -33,27 +33,38 @@ class Filters:
 
     def obstacles(self, names: Iterable[str]) -> Iterator[tuple[str, str | None]]:
         """Each node but the pod's own, with what keeps the pod off it, worded to follow a count of nodes."""
-        nodes, pool_of, own = self._snapshot.nodes, self._pools(), self._pod.node
-        barriers: dict[object, str | None] = {}
+        pod, nodes = self._pod, self._snapshot.nodes
+        unsuitable = self._by_pool(self._unsuitable, self._keys_selected_on())
+        shunned = self._by_pool(self._shunned, topology_keys(pod, self._snapshot, self._expected))
         for name in names:
-            if name != own:
-                pool = name if pool_of is None else pool_of[name]
-                if pool not in barriers:
-                    barriers[pool] = self._barrier(nodes[name])
-                yield name, barriers[pool] or self._crowded(nodes[name])
+            if name != pod.node:
+                yield name, unsuitable(name) or shunned(name) or self._crowded(nodes[name])
 
-    def _pools(self) -> Mapping[str, int] | None:
-        """None if the pod tells nodes apart by name."""
+    def _by_pool(self, test: Callable[[Node], str | None], keys: set[str]) -> Callable[[str], str | None]:
+        """A test that reads no other labels than these, asked once for each pool."""
+        nodes = self._snapshot.nodes
+        if HOSTNAME_LABEL in keys:
+            return lambda name: test(nodes[name])
+        pool_of = self._snapshot.pools.by_labels(frozenset(keys))
+        answers: dict[int, str | None] = {}
+
+        def answer(name: str) -> str | None:
+            if (pool := pool_of[name]) not in answers:
+                answers[pool] = test(nodes[name])
+            return answers[pool]
+
+        return answer
+
+    def _keys_selected_on(self) -> set[str]:
         placement = self._pod.placement
         terms = list(chain(placement.node_terms or (), *self._volume_terms))
+        if any(term.fields.requirements for term in terms):
+            # The only field is the node's name, which tells nodes apart as this does.
+            return {HOSTNAME_LABEL}
         selectors = (self._among, placement.node_selector, *(term.labels for term in terms))
-        keys = {requirement.key for selector in selectors for requirement in selector.requirements}
-        keys |= topology_keys(self._pod, self._snapshot, self._expected)
-        by_name = HOSTNAME_LABEL in keys or any(term.fields.requirements for term in terms)
-        return None if by_name else self._snapshot.pools.by_labels(frozenset(keys))
+        return {requirement.key for selector in selectors for requirement in selector.requirements}
 
-    def _barrier(self, node: Node) -> str | None:
-        """What keeps the pod off, however empty the node is. It may read only what `_pools` groups nodes by."""
+    def _unsuitable(self, node: Node) -> str | None:
         placement, labels = self._pod.placement, node.labels
         if not self._among.matches(labels):
             return "outside fitNodeSelector"
@@ -63,15 +74,18 @@ class Filters:
             placement.node_terms is not None and not any(term.admits(node) for term in placement.node_terms)
         ):
             return "outside its node selector or affinity"
-        if self._neighbours.repel(labels):
-            return "ruled out by pod anti-affinity"
-        if placement.affinity and not self._neighbours.attract(labels):
-            return "ruled out by pod affinity"
-        if node.taints and _repels(node.taints, placement.tolerations):
-            return "with a taint that it does not tolerate"
         for terms in self._volume_terms:
             if not any(term.admits(node) for term in terms):
                 return "out of reach of its volumes"
+        if node.taints and _repels(node.taints, placement.tolerations):
+            return "with a taint that it does not tolerate"
+        return None
+
+    def _shunned(self, node: Node) -> str | None:
+        if self._neighbours.repel(node.labels):
+            return "ruled out by pod anti-affinity"
+        if self._pod.placement.affinity and not self._neighbours.attract(node.labels):
+            return "ruled out by pod affinity"
         return None
 
     def _crowded(self, node: Node) -> str | None:

@@ -46,7 +46,7 @@ def misfits() -> list[Json]:
         {"requests": {"cpu": "30"}},
         {"node_selector": {"pool": "retired"}},
         {"pod_spec": apart("misfit-2", ZONE_LABEL)},
-        {"pod_spec": apart("misfit-3", HOSTNAME_LABEL), "node_selector": {"pool": "retired"}},
+        {"pod_spec": apart("misfit-3", HOSTNAME_LABEL), "node_selector": {HOSTNAME_LABEL: "retired"}},
     ]
     pods = []
     for number in range(110):

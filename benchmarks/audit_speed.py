@@ -1,7 +1,6 @@
 """How fast `drainguard audit` reads, against a bare `json.loads` loop, and whether its memory follows the lines."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -25,6 +24,12 @@ for line in open(sys.argv[1], encoding="utf-8"):
         json.loads(line)
     except ValueError:
         pass
+"""
+# A child's peak memory starts at its parent's size, so the parent has to be small.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[2:], stdout=open(sys.argv[1], "w"), check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 _REASONS = [
     Reason("node-pace", "rate", "Hold", "60 of 60 evictions from this node in the last 1m; next slot in 12s").as_json(),
@@ -62,11 +67,8 @@ def run(lines: int = 1_000_000, rounds: int = 3) -> list[tuple[str, float, str]]
 def _measure(command: list[str], output: Path) -> tuple[float, float]:
     """Seconds, and peak memory in MiB."""
     started = time.perf_counter()
-    with output.open("w") as file, subprocess.Popen(command, stdout=file) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    peak = subprocess.check_output([sys.executable, "-I", "-S", "-c", _LAUNCHER, output, *command])
+    return time.perf_counter() - started, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def _log(size: int) -> Iterator[str]:
@@ -106,8 +108,3 @@ def _log(size: int) -> Iterator[str]:
             yield line(0, now + 2, "outcome", pod | {"outcome": "evicted"})
         end = {"id": f"ended:{node}", "event": "drainEnded", "node": node, "started": format_time(now + 1)}
         yield line(0, now + 3, "control", end | {"ending": "emptied"})
-
-
-if __name__ == "__main__":
-    for name, value, unit in run():
-        print(f"{name:<48}{value:8.2f} {unit}")

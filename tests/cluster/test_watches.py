@@ -125,6 +125,39 @@ def test_odd_and_huge_objects_stop_no_watch_and_touch_no_other_pod(cluster, name
     assert "bug" not in running.log()
 
 
+async def test_changes_during_a_long_listing_arrive_at_once_and_outrank_its_later_pages(
+    bare_cluster, namespace, monkeypatch
+):
+    *_, changed, deleted = bare_cluster.create_all(*(objects.pod(f"p{n:03d}", namespace) for n in range(502)))
+    first_page_read, go_on = asyncio.Event(), asyncio.Event()
+
+    async with connect(bare_cluster.kubeconfig("viewer"), None) as client, asyncio.TaskGroup() as tasks:
+        real_pages = client.pages
+
+        async def slow_pages(*arguments):
+            async for page in real_pages(*arguments):
+                yield page
+                first_page_read.set()
+                await go_on.wait()
+
+        monkeypatch.setattr(client, "pages", slow_pages)
+        caches = Caches(client, tasks, 30)
+        pods, following = caches.snapshot.pods, tasks.create_task(caches.follow(["Pod"]))
+        await first_page_read.wait()
+        bare_cluster.annotate(changed, {"edition": "second"})
+        bare_cluster.delete(deleted, grace=0)
+        bare_cluster.create(objects.pod("new", namespace))
+        await asyncio.to_thread(bare_cluster.wait_for, lambda: pods.get(namespace, "new"), "the watch to speak")
+        assert caches.doubt(), "half a listing proves nothing"
+        go_on.set()
+        await following
+
+        assert pods.get(namespace, name_of(changed)).annotations["edition"] == "second"
+        assert pods.get(namespace, name_of(deleted)) is None
+        assert len(pods.in_namespace(namespace)) == 502
+        await caches.follow([])
+
+
 async def test_an_object_that_cannot_be_read_is_skipped_and_a_list_is_paged(bare_cluster, namespace, caplog):
     bare_cluster.create_all(*(objects.pod(f"p{n}", namespace) for n in range(501)))
     # Only etcd takes what the API server would refuse. This time has no year that Python can hold.

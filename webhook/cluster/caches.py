@@ -98,8 +98,7 @@ class _KindSink:
             self._tell(old, view)
 
     def delete(self, item: msgspec.Raw) -> None:
-        metadata = decode_header(item).metadata
-        self._remove(metadata.namespace, metadata.name)
+        self._remove(*decode_header(item).key)
 
     async def end_listing(self) -> None:
         listed, self._listed = self._listed, None

@@ -50,6 +50,10 @@ class Header(msgspec.Struct):
     code: int = 0
     message: str = ""
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.metadata.namespace, self.metadata.name
+
 
 _decode_event = msgspec.json.Decoder(_Event).decode
 decode_header = msgspec.json.Decoder(Header).decode
@@ -92,20 +96,49 @@ class Watch:
                 failures += 1
 
     async def _list(self) -> None:
-        started, version = time.monotonic(), ""
+        started = time.monotonic()
         self._sink.begin_listing()
-        async with aclosing(self._client.pages(self._path, self._params, max(self._stale_after, 10))) as pages:
-            async for page in pages:
-                version = page.metadata.resource_version
-                for index, item in enumerate(page.items or ()):
-                    if index % BATCH == 0:
-                        await asyncio.sleep(0)
-                    self._sink.put(item)
+        try:
+            await self._read_pages()
+        except BaseException:
+            self._version = ""
+            raise
         await self._sink.end_listing()
-        self._version, self.fresh_until = version, started + self._stale_after
+        self.fresh_until = started + self._stale_after
         self.listed.set()
 
-    async def _watch(self) -> None:
+    async def _read_pages(self) -> None:
+        """The watch starts with the first page. The API server remembers changes for little over a minute, so one
+        that started after a longer listing could be told to list again, and that for ever.
+        """
+        watching: asyncio.Task[None] | None = None
+        changed: set[tuple[str, str]] = set()
+        try:
+            async with aclosing(self._client.pages(self._path, self._params, max(self._stale_after, 10))) as pages:
+                async for page in pages:
+                    self._version = self._version or page.metadata.resource_version
+                    if page.metadata.continue_ and watching is None:
+                        watching = asyncio.create_task(self._watch_beside_listing(changed))
+                    for index, item in enumerate(page.items or ()):
+                        if index % BATCH == 0:
+                            await asyncio.sleep(0)
+                        # Every page shows the moment of the first, so what the watch has said since is newer.
+                        if not changed or decode_header(item).key not in changed:
+                            self._sink.put(item)
+        finally:
+            if watching is not None and not watching.cancel():
+                watching.result()
+
+    async def _watch_beside_listing(self, changed: set[tuple[str, str]]) -> None:
+        while True:
+            try:
+                await self._watch(changed)
+            except (ApiError, msgspec.DecodeError):
+                # If it lasts, the watch that follows the listing meets it too, and deals with it.
+                await asyncio.sleep(_LONGEST_PAUSE)
+
+    async def _watch(self, changed: set[tuple[str, str]] | None = None) -> None:
+        """During a listing it proves nothing, and notes in `changed` which objects it has spoken of."""
         # After a long listing or a failure, get the next proof soon.
         span = 1 if self.age > self._span else self._span
         params = {"watch": "1", "resourceVersion": self._version, "allowWatchBookmarks": "true"}
@@ -114,15 +147,15 @@ class Watch:
         async with aclosing(self._client.lines(self._path, params, span + max(2, self._span / 2))) as lines:
             async for line in lines:
                 if line:
-                    self._handle(_decode_event(line))
+                    self._handle(_decode_event(line), changed)
                 if (count := count + 1) % BATCH == 0:
                     await asyncio.sleep(0)
-        if time.monotonic() - started >= span * 0.95 and count < span * _BACKLOG_RATE:
+        if changed is None and time.monotonic() - started >= span * 0.95 and count < span * _BACKLOG_RATE:
             self.fresh_until = started + span * 0.95 + self._stale_after
         else:
             await asyncio.sleep(0.1)
 
-    def _handle(self, event: _Event) -> None:
+    def _handle(self, event: _Event, changed: set[tuple[str, str]] | None) -> None:
         header = decode_header(event.object)
         if event.type == "ERROR":
             raise ApiError(header.code, header.message)
@@ -130,4 +163,6 @@ class Watch:
             self._sink.delete(event.object)
         elif event.type in ("ADDED", "MODIFIED"):
             self._sink.put(event.object)
+        if changed is not None and event.type != "BOOKMARK":
+            changed.add(header.key)
         self._version = header.metadata.resource_version or self._version

@@ -5,7 +5,20 @@ import os
 import platform
 from collections.abc import Callable, Iterable
 
-from benchmarks import allows, audit_speed, doctor, forecasts, history, largest, refusals, soak, tenants
+from benchmarks import (
+    allows,
+    annotations,
+    audit_speed,
+    doctor,
+    forecasts,
+    history,
+    largest,
+    node_fit,
+    pool,
+    refusals,
+    soak,
+    tenants,
+)
 from benchmarks.figures import Figure
 from benchmarks.fleet import Fleet
 from sandbox.targets.program import run_until_interrupted
@@ -13,9 +26,12 @@ from sandbox.targets.program import run_until_interrupted
 # In this order: the last one evicts the pods that the others ask about.
 _ON_A_CLUSTER = {"refusals": refusals.run, "doctor": doctor.run, "largest": largest.run, "allows": allows.run}
 _ALONE: dict[str, Callable[[], Iterable[Figure]]] = {
+    "annotations": annotations.run,
+    "node-fit": node_fit.run,
     "audit": audit_speed.run,
     "history": history.run,
     "forecasts": forecasts.run,
+    "pool": pool.run,
     "tenants": tenants.run,
     "soak": soak.run,
 }

@@ -4,7 +4,7 @@ import json
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from benchmarks.evictor import Evictor
@@ -18,6 +18,7 @@ from webhook.policy.default import DEFAULT_POLICY_TEXT
 # The default policy's rules, all of which are checked and charged, with rates that a benchmark does not reach.
 POLICY = re.sub(r"max: \d+, window", "max: 100000, window", DEFAULT_POLICY_TEXT).replace("max: 50%", "max: 100%")
 _SWAPS, _TURNS = 2, 7
+_SUSTAINED = 1500
 
 
 class _Load(NamedTuple):
@@ -27,7 +28,7 @@ class _Load(NamedTuple):
     target: float
 
 
-_ONE, _BURST = _Load("one eviction", 40, 1, 2.2), _Load("110 at once", 110, 110, 1.7)
+_ONE, _BURST = _Load("one eviction", 40, 1, 1.7), _Load("110 at once", 110, 110, 1.9)
 
 
 class _Turn(NamedTuple):
@@ -53,9 +54,10 @@ def run(cluster: Cluster, fleet: Fleet) -> Iterator[Figure]:
                     plain[load].append(_turn(without, None, load))
                     guard.replica.resume()
                     guarded[load].append(_turn(behind, guard, load))
-    for load in (_ONE, _BURST):
-        yield from _compare(load, plain[load], guarded[load])
-    yield from _conflicts(evictor)
+        for load in (_ONE, _BURST):
+            yield from _compare(load, plain[load], guarded[load])
+        # One cluster has too few pods left for three rounds.
+        yield from _replicas([evictor, twin, evictor])
 
 
 def _turn(evictor: Evictor, guard: Guard | None, load: _Load) -> _Turn:
@@ -88,23 +90,37 @@ def _compare(load: _Load, plain: list[_Turn], guarded: list[_Turn]) -> Iterator[
             yield f"{load.name}, {side}: CPU an eviction, {program}", spent, "ms"
 
 
-def _conflicts(evictor: Evictor) -> Iterator[Figure]:
-    cluster = evictor.cluster
-    for replicas in (1, 2, 3):
-        # So that each run starts with an empty ledger.
-        cluster.delete("ConfigMap", "drainguard-ledger", "drainguard")
-        with Guard(cluster, POLICY, replicas=replicas) as guard, evictor.connect(32) as connections:
-            evictions = evictor.evict(connections, 1500)
-            stored, lost = (guard.metric("drainguard_ledger_writes_total", result=each) for each in ("ok", "conflict"))
-            written = guard.metric("drainguard_ledger_written_bytes_total")
-            size = guard.replica.metric("drainguard_ledger_size_bytes")
-        what = f"{replicas} replicas, 32 evictors"
-        yield f"{what}: evictions", evictions.rate, "/s"
-        yield f"{what}: p99", evictions.percentile(0.99) * 1000, "ms"
-        yield f"{what}: evictions a write", len(evictions.latencies) / stored, ""
-        yield f"{what}: writes that conflict", 100 * lost / (stored + lost), "%"
-        yield f"{what}: ledger", size / 1000, "kB"
-        yield f"{what}: written to etcd", written / 1000 / evictions.seconds, "kB/s"
+def _replicas(rounds: Iterable[Evictor]) -> Iterator[Figure]:
+    """Each round runs every number of replicas on one cluster, in the opposite order to the round before."""
+    runs: dict[int, list[dict[tuple[str, str], float]]] = {1: [], 2: [], 3: []}
+    for number, evictor in enumerate(rounds):
+        for replicas in (1, 3, 2)[:: -1 if number % 2 else 1]:
+            runs[replicas].append(_sustain(evictor, replicas))
+    for replicas, results in runs.items():
+        for what, unit in results[0]:
+            middle = statistics.median(result[what, unit] for result in results)
+            yield f"{replicas} replicas, 32 evictors: {what}", middle, unit
+    three, one = ([result["evictions", "/s"] for result in runs[replicas]] for replicas in (3, 1))
+    yield "Allows a second, three replicas against one (target: at least 0.9)", ratio(three, one), "x"
+
+
+def _sustain(evictor: Evictor, replicas: int) -> dict[tuple[str, str], float]:
+    """By name and unit. One replica too is behind the balancer, which takes its share of the cores."""
+    # So that each run starts with an empty ledger.
+    evictor.cluster.delete("ConfigMap", "drainguard-ledger", "drainguard")
+    with Guard(evictor.cluster, POLICY, replicas=replicas, balanced=True) as guard, evictor.connect(32) as connections:
+        evictions = evictor.evict(connections, _SUSTAINED)
+        stored, lost = (guard.metric("drainguard_ledger_writes_total", result=each) for each in ("ok", "conflict"))
+        return {
+            ("evictions", "/s"): evictions.rate,
+            ("p99", "ms"): evictions.percentile(0.99) * 1000,
+            ("evictions a write", ""): _SUSTAINED / stored,
+            ("writes that conflict", "%"): 100 * lost / (stored + lost),
+            ("ledger", "kB"): guard.replica.metric("drainguard_ledger_size_bytes") / 1000,
+            ("written to etcd", "kB/s"): guard.metric("drainguard_ledger_written_bytes_total")
+            / 1000
+            / evictions.seconds,
+        }
 
 
 def _unregister(cluster: Cluster) -> None:

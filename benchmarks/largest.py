@@ -16,7 +16,7 @@ import urllib3
 
 from benchmarks import load, refusals
 from benchmarks.figures import Figure, memory, ratio
-from benchmarks.fleet import SHARED_TAINT, Fleet, node_name, store
+from benchmarks.fleet import PODS_A_NODE, SHARED_TAINT, Fleet, node_name, store
 from sandbox import objects
 from sandbox.control_plane.client import Json
 from sandbox.control_plane.cluster import Cluster
@@ -26,12 +26,13 @@ from sandbox.installed.guard import Guard
 from webhook.model.objects import HOSTNAME_LABEL, ZONE_LABEL
 from webhook.policy.default import DEFAULT_POLICY_TEXT
 
-_STARTS, _TAINTED_NODES, _UPDATES_A_SECOND = 3, 100, 200
+_TAINTED_NODES, _UPDATES_A_SECOND, _DRAINED_PODS = 100, 200, 110
 _STORM_POLICY = DEFAULT_POLICY_TEXT + (
     "  - {name: fit, match: {namespaces: [stuck]}, protect: {nodeFit: true}}\ntaints: {settle: 0s}\n"
 )
-_PAGE = 500
+_PAGE, _PATIENCE = 500, 480
 _DECIDING = "drainguard_decision_duration_seconds_sum"
+_REFUSED = b'"allowed":false'
 _CONTINUE = re.compile(rb'"continue":"([^"]+)"')
 
 
@@ -57,34 +58,32 @@ def misfits() -> list[Json]:
 
 
 def run(small: Cluster, small_fleet: Fleet) -> Iterator[Figure]:
-    fleet = Fleet(150_000)
+    fleet = Fleet(10 * small_fleet.pods)
     with fleet.cluster(*misfits()) as cluster, _guard(cluster) as guard:
-        yield from _starts(guard, fleet)
+        yield from _start(guard, fleet)
         with _guard(small) as small_guard:
             small_guard.wait_ready()
+            yield "peak memory until ready, at 15,000 pods", memory(small_guard.replica.process), "MB"
             yield from _decisions(guard, fleet, small_guard, small_fleet)
+        yield "peak memory, once 15,000 pods have been refused", memory(guard.replica.process), "MB"
         yield from _storm(guard, fleet)
 
 
 def _guard(cluster: Cluster) -> Guard:
-    """Its cache must count as fresh through a relist, or it would hold everything without the work of deciding."""
-    return Guard(cluster, _STORM_POLICY, args=["--stale-after=5m"], proxied=True, wait=False)
+    return Guard(cluster, _STORM_POLICY, proxied=True, wait=False)
 
 
-def _starts(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
-    listings, starts = [], []
-    for _ in range(_STARTS):
-        guard.replica.kill()
-        began = time.monotonic()
-        size = _list_pods(guard.cluster)
-        listed = time.monotonic()
-        guard.replica.start().wait_ready(600)
-        listings.append(listed - began)
-        starts.append(time.monotonic() - listed)
+def _start(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
+    guard.replica.kill()
+    began = time.monotonic()
+    size = _list_pods(guard.cluster)
+    listed = time.monotonic()
+    guard.replica.start().wait_ready(600)
+    listing, start = listed - began, time.monotonic() - listed
     yield "a pod as JSON", size / fleet.pods / 1000, "kB"
-    yield "one raw listing", statistics.median(listings), "s"
-    yield "from start until ready", statistics.median(starts), "s"
-    yield "until ready against the listing (target: at most 2)", ratio(starts, listings), "x"
+    yield "one raw listing", listing, "s"
+    yield "from start until ready", start, "s"
+    yield "until ready against the listing (target: at most 2)", start / listing, "x"
     yield "peak memory until ready", memory(guard.replica.process), "MB"
 
 
@@ -108,32 +107,45 @@ def _decisions(guard: Guard, fleet: Fleet, small_guard: Guard, small_fleet: Flee
         for asked, whose in ((guard, fleet), (small_guard, small_fleet)):
             connections = cleanup.enter_context(refusals.connect(asked.cluster, asked.replica.port))
             requests = load.reviews(refusals.spread(whose, small_fleet.pods))
-            sides[asked] = refusals.Contender(connections, requests, refusals.SPENT)
+            sides[asked] = refusals.Contender(connections, requests, _REFUSED)
             sides[asked].ask()
         for turn in refusals.turns(small_fleet.pods, refusals.SHORT_TURN):
             for (asked, side), found in zip(sides.items(), means, strict=True):
                 before = asked.metric(_DECIDING)
                 count = len(side.ask(turn).latencies)
                 found.append((asked.metric(_DECIDING) - before) / count * 1e6)
+    yield "of these, held for a stale cache (must be 0)", _unjudged(guard) + _unjudged(small_guard), ""
     yield "one decision at 150,000 pods", statistics.median(means[0]), "µs"
     yield "one decision at 15,000 pods", statistics.median(means[1]), "µs"
     yield "the first against the second (target: at most 1.2)", ratio(means[0], means[1]), "x"
 
 
+def _unjudged(guard: Guard) -> float:
+    return guard.metric("drainguard_reasons_total", check="cannotKnow")
+
+
 def _storm(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
-    """A relist, steady updates, a reconciler pass and a stuck drain, all at once."""
+    """A relist, steady updates, a reconciler pass and two stuck drains, all at once."""
     cluster, chance = guard.cluster, random.Random(1)
     retries = load.reviews(("stuck", pod["metadata"]["name"]) for pod in misfits()[1:])
 
+    # The pods of a few untainted nodes, which are in as many namespaces as a node has pods.
+    asked = [fleet.nodes - 1 - n // PODS_A_NODE + n % PODS_A_NODE * fleet.nodes for n in range(_DRAINED_PODS)]
+    drained = load.reviews(map(fleet.pod_name, asked))
+    # An unready pod would be let past its budget.
+    others = sorted(set(range(fleet.pods)) - set(asked))
+    unjudged: list[float] = []
+
     def update() -> None:
-        count = _UPDATES_A_SECOND // 10
-        store(
-            cluster.plane.etcd, (fleet.pod(chance.randrange(fleet.pods), chance.random() < 0.5) for _ in range(count))
-        )
+        changed = chance.sample(others, _UPDATES_A_SECOND // 10)
+        store(cluster.plane.etcd, (fleet.pod(number, chance.random() < 0.5) for number in changed))
 
     def retry() -> None:
         with refusals.connect(cluster, guard.replica.port) as connections:
-            connections.send(retries, b"fits on no other node")
+            connections.send(retries, _REFUSED)
+            before = _unjudged(guard)
+            connections.send(drained, _REFUSED)
+            unjudged.append(_unjudged(guard) - before)
 
     def caught_up() -> bool:
         # Only a watch that follows the relist, and has worked off its backlog, can make the cache this young.
@@ -141,17 +153,24 @@ def _storm(guard: Guard, fleet: Fleet) -> Iterator[Figure]:
         return relisted and guard.metric("drainguard_cache_age_seconds", kind="Pod") < 10
 
     pages, holds = guard.proxy.count("GET /api/v1/pods"), guard.metric("drainguard_reasons_total", check="nodeFit")
+    unjudged_before = _unjudged(guard)
     command = ["env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-m", "benchmarks.pinger", str(guard.replica.ops_port)]
     pinger = cluster.run_in_background(*command)
     with _every(0.1, update), _every(5, retry):
         store(cluster.plane.etcd, (fleet.node(number, "dedicated=db") for number in range(_TAINTED_NODES)))
         cluster.wait_for(lambda: guard.proxy.expire_watches("WATCH */pods"), "a watch to expire")
-        cluster.wait_for(caught_up, "the relist", 900)
+        expired = time.monotonic()
+        # A relist that never catches up is a result too, and the other figures still count.
+        cluster.wait_for(lambda: caught_up() or time.monotonic() > expired + _PATIENCE, "the relist", 2 * _PATIENCE)
+        yield f"the relist, until caught up (given up at {_PATIENCE})", time.monotonic() - expired, "s"
     pinger.send(signal.SIGTERM)
+    yield "evictions that a drain asked for meanwhile", len(unjudged) * len(drained), ""
+    yield "of these, held for a stale cache (target: 0)", sum(unjudged), ""
+    yield "held for it under nodeFit, which needs every pod", _unjudged(guard) - unjudged_before - sum(unjudged), ""
     yield "refusals by nodeFit meanwhile", guard.metric("drainguard_reasons_total", check="nodeFit") - holds, ""
     yield "evictions by the reconciler meanwhile", guard.metric("drainguard_reconciler_evictions_total"), ""
     yield "longest stall of the event loop (target: under 100)", float(pinger.wait().stdout) * 1000, "ms"
-    yield "peak memory, through the relist (target: at most 400)", memory(guard.replica.process), "MB"
+    yield "peak memory, through the relist (target: at most 300)", memory(guard.replica.process), "MB"
 
 
 @contextmanager

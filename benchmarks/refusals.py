@@ -26,7 +26,7 @@ _CONNECTIONS, _PASSES = 32, 4
 # OPA's turns are long enough to hold its own garbage collections.
 SHORT_TURN, _LONG_TURN = 500, 3000
 _TARGETS = {
-    "refusals against OPA": "at least 2.3",
+    "refusals against OPA": "at least 2.5",
     "p99 against OPA": "under 1",
     "refusals against a guard without replaceFirst and order": "at least 0.95",
     "refusals against the constant": "at least 0.6",

@@ -1,10 +1,12 @@
 """What 1,000 namespaces with 5 rules each cost: in memory, and in the CPU time of one decision."""
 
+import asyncio
 import gc
 import statistics
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
 
 import msgspec
 
@@ -13,7 +15,18 @@ from benchmarks.fleet import Fleet
 from benchmarks.refusals import spread
 from sandbox import objects
 from sandbox.control_plane.client import Json
+from webhook.audit.log import AuditLog
+from webhook.audit.writer import LineWriter
+from webhook.cluster.caches import Caches
+from webhook.cluster.events import Events
+from webhook.cluster.ledger_store import LedgerStore
 from webhook.engine.decide import decide
+from webhook.guard.guard import Guard
+from webhook.guard.ledger_writer import LedgerWriter
+from webhook.guard.live_state import LiveState
+from webhook.guard.metrics import Metrics
+from webhook.guard.outcomes import OutcomeTracker
+from webhook.guard.reports import Reports
 from webhook.ledger.ledger import Ledger
 from webhook.model.kinds import KINDS
 from webhook.model.snapshot import Snapshot
@@ -24,6 +37,8 @@ from webhook.policy.schema import Policy
 from webhook.policy.tenants import rules_of
 
 _NAMESPACES, _ROUNDS, _REQUESTS = 1000, 15, 300
+# As many as the connections over which `refusals` and `largest` ask.
+_AT_ONCE = 32
 
 
 def run() -> Iterator[Figure]:
@@ -68,11 +83,58 @@ def _add_teams(snapshot: Snapshot, policy: Policy, app_of: Callable[[int], str |
 
 def _compare(case: str, requests: list[Request], snapshot: Snapshot, policy: Policy) -> Iterator[Figure]:
     """Every budget is spent, so every check runs and the budget refuses."""
-    rounds = [[_seconds(requests, snapshot, each) for each in (policy, default_policy())] for _ in range(_ROUNDS)]
-    with_teams, without = zip(*rounds, strict=True)
-    yield "a decision with no tenants", statistics.median(without) * 1e6, "µs"
-    yield f"a decision, {case}", statistics.median(with_teams) * 1e6, "µs"
-    yield "as a ratio (target: at most 1.2)", ratio(with_teams, without), "x"
+    policies = policy, default_policy()
+    guards = [_guard(snapshot, each) for each in policies]
+    with asyncio.Runner() as runner:
+        # The first round writes every pod's record. Later ones are folded, as in a stuck drain.
+        whole = [[runner.run(_seconds_in(each, requests)) for each in guards] for _ in range(1 + _ROUNDS)][1:]
+    bare = [[_seconds(requests, snapshot, each) for each in policies] for _ in range(_ROUNDS)]
+    for what, rounds, target in (("a decision", whole, " (target: at most 1.2)"), ("`decide` alone", bare, "")):
+        with_teams, without = zip(*rounds, strict=True)
+        yield f"{what} with no tenants", statistics.median(without) * 1e6, "µs"
+        yield f"{what}, {case}", statistics.median(with_teams) * 1e6, "µs"
+        yield f"as a ratio{target}", ratio(with_teams, without), "x"
+
+
+class _Nowhere:
+    def write(self, data: bytes) -> int:
+        return len(data)
+
+
+class _FreshCaches(Caches):
+    def keep_abridged(self, kind: str, abridge: Callable[[Any], Any], upkeep: Coroutine[Any, Any, None]) -> None:
+        upkeep.close()
+
+    def is_falling_behind(self) -> bool:
+        return False
+
+
+class _FreshState(LiveState):
+    def ledger_doubt(self) -> None:
+        return None
+
+
+def _guard(snapshot: Snapshot, policy: Policy) -> Guard:
+    """With no API server behind it, which a hold never calls."""
+    absent: Any = None
+    caches, store = _FreshCaches(absent, absent, 30), LedgerStore(absent, "drainguard", 30)
+    caches.snapshot = snapshot
+    reports = Reports(AuditLog(LineWriter(_Nowhere()), "", "guard"), Events(absent, "guard"), Metrics())
+    writer = LedgerWriter(store, reports.metrics)
+    outcomes = OutcomeTracker(absent, caches, writer, reports)
+    return Guard(absent, _FreshState(policy, caches, store), writer, outcomes, reports)
+
+
+async def _seconds_in(guard: Guard, requests: list[Request]) -> float:
+    """What the guard's own histogram spans: finding the pod, deciding, and recording."""
+    seconds, held = 0.0, 0
+    for start in range(0, len(requests), _AT_ONCE):
+        started = time.thread_time()
+        looks = guard.look_at(requests[start : start + _AT_ONCE])
+        seconds += time.thread_time() - started
+        held += sum(look.is_final for look in looks)
+        await guard.time_slice.wait_for_next()
+    return seconds / held
 
 
 def _seconds(requests: list[Request], snapshot: Snapshot, policy: Policy) -> float:

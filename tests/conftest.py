@@ -1,7 +1,9 @@
 """Fixtures for every test. A control plane starts when a worker first needs one, and is wiped between tests."""
 
+import gc
 import itertools
 import os
+import sys
 from unittest import mock
 
 import pytest
@@ -26,8 +28,12 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    """A test that reaches for Helm, Firefox or a control plane of its own is skipped there, before any download."""
+    # Or every worker, and every command that a test starts, would compile all that it imports anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    gc.set_threshold(20_000)
     if config.getoption("no_sandbox"):
+        # A test that reaches for Helm, Firefox or a control plane of its own is skipped there, before any download.
         skip = pytest.skip.Exception("needs the sandbox's programs: `make test` runs it", allow_module_level=True)
         patch = mock.patch("sandbox.host.tools._install", side_effect=skip)
         patch.start()
@@ -38,6 +44,11 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("no_sandbox"):
         config.hook.pytest_deselected(items=[item for item in items if _needs_control_plane(item)])
         items[:] = [item for item in items if not _needs_control_plane(item)]
+
+
+def pytest_collection_finish():
+    """Modules and tests stay to the end, and the garbage collector need not walk them again."""
+    gc.freeze()
 
 
 def _needs_control_plane(item):
@@ -57,10 +68,9 @@ def _away_from_the_users_clusters(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def _thrifty_child_processes():
-    """Go collects its garbage a quarter as often, and Python compiles our modules once and not in every process."""
+    """Go collects its garbage a quarter as often."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GOGC", "400")
-        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
 
 

@@ -43,7 +43,8 @@ class Cluster(Closing, Actions):
     """Real etcd, API server, controller manager and scheduler on loopback, and an administrator's client of them.
 
     `webhook_client_certificate` makes the API server show webhooks a certificate signed by `ca_file`.
-    `before_api_server` gets etcd while it is still empty.
+    `before_api_server` gets etcd while it is still empty. With `real_nodes_at` the API server listens on that address,
+    and every controller and admission plugin runs.
     """
 
     def __init__(
@@ -57,6 +58,8 @@ class Cluster(Closing, Actions):
         etcd_in_memory: bool = True,
         before_api_server: Callable[[Etcd], object] | None = None,
         api_server_flags: Sequence[str] = (),
+        real_nodes_at: str | None = None,
+        without_controller: str = "",
         start_timeout: float = 120,
     ) -> None:
         self._start_timeout = start_timeout
@@ -64,7 +67,12 @@ class Cluster(Closing, Actions):
         self._serial = itertools.count(1)
         self._placing = threading.Lock()
         with ExitStack() as cleanup:
-            self.plane = plane = ControlPlane(cleanup, etcd_in_memory=etcd_in_memory)
+            self.plane = plane = ControlPlane(
+                cleanup,
+                etcd_in_memory=etcd_in_memory,
+                real_nodes_at=real_nodes_at,
+                without_controller=without_controller,
+            )
             self.directory = plane.directory
             super().__init__(plane.url, plane.ca_file, plane.tokens)
             cleanup.callback(Actions.close, self)

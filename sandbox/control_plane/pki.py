@@ -5,6 +5,7 @@ such a chain, so whatever talks to the sandbox proves that it copes.
 """
 
 import ssl
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -17,7 +18,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from sandbox.host.scratch import LOOPBACK
 
 
-def write_pki(directory: Path) -> None:
+def write_pki(directory: Path, addresses: Sequence[str] = (LOOPBACK,)) -> None:
     """Write ca.crt, service-accounts.key, and a .crt and .key each for api-server and webhook-client."""
     authority = ec.generate_private_key(ec.SECP256R1())
     now = datetime.now(UTC)
@@ -51,7 +52,7 @@ def write_pki(directory: Path) -> None:
     certify(
         "api-server",
         new_key("api-server"),
-        x509.SubjectAlternativeName([x509.DNSName("localhost"), x509.IPAddress(ip_address(LOOPBACK))]),
+        x509.SubjectAlternativeName([x509.DNSName("localhost"), *map(x509.IPAddress, map(ip_address, addresses))]),
         x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
     )
     certify("webhook-client", new_key("webhook-client"), x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]))

@@ -1,5 +1,6 @@
 """The control plane's files, command lines and processes."""
 
+import itertools
 import json
 import secrets
 import shutil
@@ -23,6 +24,10 @@ _CONTROLLERS = (
 )
 # Each of these leaves work for a controller that does not run here.
 _DISABLED_ADMISSION = "TaintNodesByCondition,ServiceAccount,StorageObjectInUseProtection"
+_WITH_STAND_INS = ["--endpoint-reconciler-type=none", f"--disable-admission-plugins={_DISABLED_ADMISSION}"]
+# No kube-proxy runs beside the API server, so it dials a webhook's pods and not their Service.
+_WITH_REAL_NODES = ["--enable-aggregator-routing", "--kubelet-preferred-address-types=InternalIP"]
+SERVICE_RANGE, _KUBERNETES_SERVICE = "10.96.0.0/16", "10.96.0.1"
 _COMPONENT_FLAGS = ["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"]
 _MEMORY = Path("/dev/shm")
 
@@ -30,21 +35,31 @@ _MEMORY = Path("/dev/shm")
 class ControlPlane:
     """Starts and stops each part by name. Everything it takes is given back when `cleanup` closes."""
 
-    def __init__(self, cleanup: ExitStack, *, etcd_in_memory: bool) -> None:
+    def __init__(
+        self,
+        cleanup: ExitStack,
+        *,
+        etcd_in_memory: bool,
+        real_nodes_at: str | None = None,
+        without_controller: str = "",
+    ) -> None:
+        self._controllers = [name for name in _CONTROLLERS.split(",") if name != without_controller]
+        self._address, self._has_real_nodes = real_nodes_at or LOOPBACK, real_nodes_at is not None
         self.directory = cleanup.enter_context(scratch_directory(Path(tempfile.gettempdir())))
         has_room = etcd_in_memory and _MEMORY.is_dir() and shutil.disk_usage(_MEMORY).free > 2 << 30
         data = cleanup.enter_context(scratch_directory(_MEMORY)) if has_room else self.directory
         port, etcd_port, peer_port = (cleanup.enter_context(reserved_port()) for _ in range(3))
-        self.url = f"https://{LOOPBACK}:{port}"
+        self.url = f"https://{self._address}:{port}"
         self.etcd = cleanup.enter_context(closing(Etcd(f"http://{LOOPBACK}:{etcd_port}")))
         self.ca_file = self.directory / "ca.crt"
         self.audit_log = self.directory / "api-audit.log"
         self.tokens = {user: secrets.token_hex(16) for user in GROUPS_OF}
         self.environment = isolated_environment(self.directory)
         self.processes: dict[str, Process] = {}
+        self._kubeconfig_numbers = itertools.count(1)
         cleanup.callback(self._stop_all)
 
-        write_pki(self.directory)
+        write_pki(self.directory, [self._address, _KUBERNETES_SERVICE])
         admin = self.write_kubeconfig("admin", {"token": self.tokens["admin"]})
         self.commands: dict[str, list[str | Path]] = {
             "etcd": self._etcd_command(data / "etcd", f"http://{LOOPBACK}:{peer_port}"),
@@ -52,7 +67,7 @@ class ControlPlane:
             "controllers": [
                 tool("kube-controller-manager"),
                 f"--kubeconfig={admin}",
-                f"--controllers={_CONTROLLERS}",
+                *self._controller_flags(),
                 f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
                 "--pvclaimbinder-sync-period=2s",
                 *_COMPONENT_FLAGS,
@@ -71,10 +86,11 @@ class ControlPlane:
             process.kill()
 
     def write_kubeconfig(self, name: str, credentials: Json, server: str | None = None) -> Path:
+        """A new file each time: tests share a control plane, and may choose the same name."""
         server = server or self.url
         trust = {"certificate-authority": str(self.ca_file)} if server.startswith("https:") else {}
         return self._write(
-            f"{name}.kubeconfig",
+            f"{name}-{next(self._kubeconfig_numbers)}.kubeconfig",
             apiVersion="v1",
             kind="Config",
             clusters=[{"name": "sandbox", "cluster": {"server": server, **trust}}],
@@ -116,6 +132,12 @@ class ControlPlane:
     def add_api_server_flags(self, flags: Sequence[str]) -> None:
         self.commands["api-server"].extend(flags)
 
+    def _controller_flags(self) -> list[str]:
+        if not self._has_real_nodes:
+            return [f"--controllers={','.join(self._controllers)}"]
+        key = self.directory / "service-accounts.key"
+        return [f"--root-ca-file={self.ca_file}", f"--service-account-private-key-file={key}"]
+
     def _etcd_command(self, data: Path, peer_url: str) -> list[str | Path]:
         return [
             tool("etcd"),
@@ -139,10 +161,9 @@ class ControlPlane:
         return [
             tool("kube-apiserver"),
             f"--etcd-servers={self.etcd.url}",
-            f"--bind-address={LOOPBACK}",
-            f"--advertise-address={LOOPBACK}",
+            f"--bind-address={self._address}",
+            f"--advertise-address={self._address}",
             f"--secure-port={port}",
-            "--endpoint-reconciler-type=none",
             f"--tls-cert-file={self.directory / 'api-server.crt'}",
             f"--tls-private-key-file={self.directory / 'api-server.key'}",
             f"--token-auth-file={tokens}",
@@ -151,8 +172,8 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={self.directory / 'service-accounts.key'}",
             f"--service-account-signing-key-file={self.directory / 'service-accounts.key'}",
-            "--service-cluster-ip-range=10.96.0.0/16",
-            f"--disable-admission-plugins={_DISABLED_ADMISSION}",
+            f"--service-cluster-ip-range={SERVICE_RANGE}",
+            *(_WITH_REAL_NODES if self._has_real_nodes else _WITH_STAND_INS),
             "--profiling=false",
         ]
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
+import uvloop
+
 from sandbox.host.closing import Closing
 
 T = TypeVar("T")
@@ -14,7 +16,7 @@ T = TypeVar("T")
 class BackgroundServer(Closing):
     def __init__(self) -> None:
         self._cleanup = ExitStack()
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name=type(self).__name__, daemon=True)
         self._thread.start()
         self._cleanup.callback(self._end_loop)

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+TOOLS = CHECKOUT / ".tools"
 KUBERNETES_RELEASES = {"1.34": "1.34.3", "1.30": "1.30.3"}
 CHANNEL = "conda-forge"
 
@@ -33,7 +34,7 @@ def tool(name: str) -> Path:
     return path
 
 
-def install(root: Path = CHECKOUT / ".tools") -> Path:
+def install(root: Path = TOOLS) -> Path:
     """Bring the chosen version's programs up to date under `root`, and return their prefix."""
     version = kubernetes_version()
     release = KUBERNETES_RELEASES[version]
@@ -47,12 +48,18 @@ def install(root: Path = CHECKOUT / ".tools") -> Path:
     return _install(root / f"kubernetes-{version}", specs)
 
 
-def install_browser(root: Path = CHECKOUT / ".tools") -> Path:
+def install_node(root: Path = TOOLS) -> Path:
+    """The kubelet and kube-proxy, for `make real`."""
+    version = kubernetes_version()
+    return _install(root / f"kubernetes-node-{version}", [f"kubernetes-node=={KUBERNETES_RELEASES[version]}"])
+
+
+def install_browser(root: Path = TOOLS) -> Path:
     """Firefox, with the libraries that it expects of a desktop, for the tests of the HTML review."""
     return _install(root / "firefox", ["firefox==157.0", "geckodriver==0.37.1", "gtk3", "alsa-lib", "dbus"])
 
 
-def install_prometheus(root: Path = CHECKOUT / ".tools") -> Path:
+def install_prometheus(root: Path = TOOLS) -> Path:
     """For the test of the dashboard. This build has no promtool."""
     return _install(root / "prometheus", ["prometheus==2.34.0"])
 

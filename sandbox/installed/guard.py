@@ -70,7 +70,7 @@ def register(cluster: Cluster, port: int, *, ca_bundle: bytes | None = None, web
 
 
 class Guard(Closing):
-    """Running replicas that the API server is known to call; behind a balancer if there are several.
+    """Running replicas that the API server is known to call; behind a balancer if there are several, or if `balanced`.
 
     Without a policy they use the built-in default. `ca_bundle` is for replicas given `--tls-cert`. With
     `wait=False` they are started and no more. Closing leaves the registration, as an outage would.
@@ -82,6 +82,7 @@ class Guard(Closing):
         policy: Policy | None = None,
         *,
         replicas: int = 1,
+        balanced: bool = False,
         args: Sequence[str | Path] = (),
         proxied: bool = False,
         ca_bundle: bytes | None = None,
@@ -112,7 +113,7 @@ class Guard(Closing):
                 )
                 for number in range(replicas)
             ]
-            self._balancer = cleanup.enter_context(Balancer()) if replicas > 1 else None
+            self._balancer = cleanup.enter_context(Balancer()) if replicas > 1 or balanced else None
             register(cluster, (self._balancer or self.replica).port, ca_bundle=ca_bundle, webhook=webhook)
             for replica in self.replicas:
                 replica.start()

@@ -1,6 +1,7 @@
 """One real `drainguard serve` process, running with its ServiceAccount's rights."""
 
 import json
+import re
 import shutil
 import signal
 import sys
@@ -23,6 +24,7 @@ from sandbox.host.closing import Closing
 from sandbox.host.preloaded import PreloadedProcess
 from sandbox.host.processes import Process
 from sandbox.host.scratch import LOOPBACK, reserved_port
+from sandbox.host.tools import CHECKOUT
 from sandbox.host.waiting import wait_for
 from sandbox.stand_ins.proxy import FaultProxy
 
@@ -31,6 +33,8 @@ NAME = "drainguard"
 # The missing pod whose dry-run eviction shows that the API server calls the guard.
 PROBE_POD = "sandbox-probe"
 FROM_CHECKOUT = (sys.executable, "-m", "webhook")
+# As in the image, so that the benchmarks measure what is shipped.
+_ALLOCATOR = dict(re.findall(r"(MALLOC_\w+)=(\d+)", (CHECKOUT / "Dockerfile").read_text()))
 
 # A dict gets its apiVersion and kind filled in; text is taken as it is.
 Policy = Json | str
@@ -112,7 +116,8 @@ class Replica(Closing):
         """Start it, without waiting."""
         if self.running:
             raise RuntimeError(f"{self.name} is already running")
-        self._process = self._launch(self.command, self.directory / self.name, self._cluster.plane.environment)
+        environment = self._cluster.plane.environment | _ALLOCATOR
+        self._process = self._launch(self.command, self.directory / self.name, environment)
         return self
 
     def wait_ready(self, timeout: float = 90) -> Self:

@@ -16,6 +16,7 @@ from tests.support.world import World
 from webhook.admission.review import eviction_request, parse_review
 from webhook.admission.server import MOST_BYTES, Admission
 from webhook.engine.decide import decide
+from webhook.guard.guard import FirstLook
 from webhook.model.errors import InputError
 
 REVIEW = admission_review("default", "p")
@@ -27,7 +28,10 @@ class GuardInMemory:
         self.world = World(rules(protect(pods=["AllPods"]), warn), objects.pod("p", node="n1"))
         self.asked = []
 
-    async def admit(self, request, timeout, *, recorded):
+    def look_at(self, requests):
+        return [FirstLook(request) for request in requests]
+
+    async def admit(self, request, timeout, *, recorded, first):
         self.asked.append((request, timeout))
         world = self.world
         request = replace(request, pod=world.snapshot.pods.get(request.namespace, request.name))

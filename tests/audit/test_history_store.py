@@ -224,3 +224,21 @@ async def test_a_history_of_version_1_opens_whole_and_is_added_to():
     assert await gaps(store) == ["killed", "noWriter"]
     await evict(replica(store), 1)
     assert (await review(store))["totals"]["evicted"] == 2
+
+
+@in_virtual_time
+async def test_the_gap_of_a_kill_takes_in_an_outcome_that_is_dated_before_the_last_write():
+    store = Store()
+    doomed = replica(store)
+    await doomed.history.flush()
+    await asyncio.sleep(60)
+    # Another replica's eviction, which is left to that replica for two seconds before this one records it.
+    went_at = time.time()
+    await asyncio.sleep(2)
+    await doomed.history.flush()
+    await asyncio.sleep(1)
+
+    await replica(store).history.flush()
+
+    assert await gaps(store, since=went_at - 1, until=went_at) == ["killed"]
+    assert await gaps(store, since=went_at - 30, until=went_at - 10) == []

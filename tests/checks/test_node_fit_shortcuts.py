@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from sandbox import objects
 from tests.support.placements import (
@@ -17,11 +18,13 @@ from tests.support.placements import (
     spreading_newcomer,
 )
 from webhook.model.kinds import KINDS
-from webhook.model.objects import Node
+from webhook.model.objects import Node, Owner
 from webhook.model.selectors import EVERYTHING, parse_selector
 from webhook.model.snapshot import Snapshot
+from webhook.scheduling.arrivals import Arrivals
 from webhook.scheduling.filters import Filters
-from webhook.scheduling.search import expected_arrivals, find_node, has_nodes_to_spare
+from webhook.scheduling.placing import MOST_PLACED_EXACTLY, expected_arrivals
+from webhook.scheduling.search import find_node, has_nodes_to_spare
 
 
 def view(manifest):
@@ -48,7 +51,7 @@ def test_a_node_is_judged_in_its_pool_as_it_is_alone_also_after_changes(seed):
         snapshot.put(view(changed))
         among = parse_selector(chance.choice(["", "", "cores!=2"]))
         expected = [(view(newcomer(chance, "ahead", names)), snapshot.nodes[chance.choice(names)])]
-        filters = Filters(view(newcomer(chance, "new", names)), snapshot, expected, among)
+        filters = Filters(view(newcomer(chance, "new", names)), snapshot, Arrivals(expected), among)
         assert list(filters.obstacles(names)) == [next(filters.obstacles([name])) for name in names]
 
 
@@ -75,6 +78,40 @@ def test_a_pod_with_nodes_to_spare_fits_after_all_those_ahead_of_it():
             seen[spare, isinstance(find_node(pod, snapshot), Node), fits] += 1
     assert seen[True, True, True] > 100, seen
     assert seen[False, True, False] > 20, seen
+
+
+def test_many_pods_are_placed_where_a_search_of_every_node_puts_them_one_by_one():
+    chance, names, seen = random.Random(2), [f"n{number}" for number in range(10)], Counter()
+    for _ in range(40):
+        snapshot = random_cluster(chance, names)
+        manifests = [newcomer(chance, f"p{number}", names) for number in range(12)]
+        manifests += [spreading_newcomer(chance, f"s{number}", "fit-a") for number in range(6)]
+        pods = [*map(view, manifests), *chance.sample(list(snapshot.pods), 4)]
+        pods = [replace(pod, controller=Owner(uid=pod.uid)) for pod in chance.sample(pods, len(pods))]
+        one_by_one = []
+        for pod in pods:
+            if fits := isinstance(node := find_node(pod, snapshot, Arrivals(one_by_one)), Node):
+                one_by_one.append((pod, node))
+            seen[fits] += 1
+        assert list(expected_arrivals(pods, snapshot)) == one_by_one
+    assert min(seen[True], seen[False]) > 100, seen
+
+
+@pytest.mark.parametrize(
+    ("crowd_cpu", "sibling_ahead", "fits"), [("10m", False, True), ("40m", False, False), ("10m", True, False)]
+)
+def test_a_crowd_still_takes_its_room_and_a_sibling_in_it_still_closes_its_zone(crowd_cpu, sibling_ahead, fits):
+    term = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": ZONE}
+    web = {"labels": {"app": "web"}, "pod_spec": {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}}
+    judged = view(objects.pod("web-0", requests={"cpu": "1"}, **web))
+    ahead = [view(objects.pod(f"p{n}", requests={"cpu": crowd_cpu})) for n in range(MOST_PLACED_EXACTLY + 80)]
+    ahead += [view(objects.pod("web-1", **web))] * sibling_ahead
+    snapshot = Snapshot(view(objects.node(name, zone="a", cpu="4")) for name in ("n1", "n2"))
+
+    expected = expected_arrivals(ahead, snapshot, judged=judged)
+
+    assert list(expected) == list(expected_arrivals(ahead, snapshot))
+    assert isinstance(find_node(judged, snapshot, expected), Node) == fits
 
 
 @pytest.mark.parametrize(("topology", "spare"), [(HOST, True), (ZONE, False)])

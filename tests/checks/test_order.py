@@ -73,6 +73,15 @@ def test_a_drain_that_is_run_again_later_has_its_time_to_ask_again():
     assert world.ask("agent").verdict == "hold"
 
 
+def test_so_has_one_that_follows_soon_after_another_has_ended():
+    world = world_of(rules(order("agent", 100)), pod("first"))
+    world.admit("agent"), world.evict("first")
+    world.ledger.end_drain("n1", world.ledger.drains["n1"]["asked"], world.now)
+    world.put(pod("second"))
+    world.now += 20
+    assert checks(world.ask("agent")) == ["order"]
+
+
 def test_a_serial_evictor_that_retries_every_few_minutes_gets_through_at_its_second_try():
     world = world_of(rules(order("agent", 100)), pod("app"))
     world.admit("agent")

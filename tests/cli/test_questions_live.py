@@ -9,7 +9,7 @@ from sandbox.installed.replica import policy_text
 from tests.support.dumps import run, run_live
 from tests.support.evictions import bare_pods, name_of, wait_verdict
 from tests.support.policies import DO_NOT_EVICT, draining, protect, rate, rules, unavailable
-from webhook.cluster.client import Client
+from webhook.cluster.transport import Transport
 
 VERDICTS = {201: "allow", 429: "hold", 403: "reject", 500: "reject"}
 POLICY = rules(
@@ -95,13 +95,13 @@ def test_the_verdict_is_the_webhooks(cluster, guard, tmp_path):
 def test_only_what_the_question_needs_is_fetched(cluster, namespace, monkeypatch):
     cluster.add_nodes("n1", "n2")
     cluster.deploy(objects.stateful_set("pg", namespace))
-    paths, call = [], Client.call
+    paths, send = [], Transport.request
 
-    def recorded(self, method, path, *args, **options):
-        paths.append(path.replace(namespace, "NS"))
-        return call(self, method, path, *args, **options)
+    def recorded(self, call, timeout):
+        paths.append(call.path.replace(namespace, "NS"))
+        return send(self, call, timeout)
 
-    monkeypatch.setattr(Client, "call", recorded)
+    monkeypatch.setattr(Transport, "request", recorded)
     result = run_live(cluster, "explain", "pod/pg-0", "-n", namespace, "-o", "json")
 
     assert (result.status, result.verdicts) == (0, {"pg-0": "allow"})

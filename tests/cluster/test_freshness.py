@@ -9,8 +9,9 @@ import pytest
 from sandbox import objects
 from tests.support.evictions import wait_verdict
 from tests.support.policies import rules, unavailable
-from webhook.cluster.client import ApiError, connect
+from webhook.cluster.client import connect
 from webhook.cluster.freshness import Freshness, Watched
+from webhook.cluster.transport import ApiError
 
 KINDS = ("Pod", "Node", "PodDisruptionBudget", "ReplicaSet", "Ledger")
 
@@ -83,7 +84,7 @@ async def listed(client, page_size, stale_after=30):
     watched = Watched("/api/v1/pods", single_key_path="/api/v1/namespaces/default/pods")
     freshness, page = Freshness(client, watched, stale_after, 5), await client.metadata_page(watched.path, {}, 10)
     freshness.version, freshness.count = page.version, len(page.items)
-    freshness.fit_pages_to(4 * 2**20 / page_size)
+    freshness.fit_pages_to(3e6 / page_size)
     return freshness
 
 

@@ -13,8 +13,9 @@ from sandbox.host.tools import tool
 from sandbox.installed.guard import install_rights
 from sandbox.stand_ins.tunnel import Tunnel
 from tests.support.dumps import run
-from webhook.cluster.client import ApiError, connect
+from webhook.cluster.client import connect
 from webhook.cluster.proxy import proxy_for
+from webhook.cluster.transport import ApiError
 from webhook.model.errors import InputError
 
 REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
@@ -217,7 +218,7 @@ async def test_switching_the_context_elsewhere_does_not_move_a_running_client(tm
     async with connect(None, None) as client:
         choice.write_text("current-context: other")
         kubeconfig(tmp_path / "mine", "mine", server, {"token": tokens["viewer"]})
-        client._loaded_at -= 1
+        client.transport._loaded_at -= 1
         assert (await client.whoami())[0] == "viewer"
 
 

@@ -11,7 +11,8 @@ from tests.support.dumps import run
 from tests.support.evictions import bare_pods
 from webhook.cluster import client as client_module
 from webhook.cluster.caches import Caches
-from webhook.cluster.client import ApiError, Client, connect
+from webhook.cluster.client import Client, connect
+from webhook.cluster.transport import ApiError
 
 NODES = "/api/v1/nodes"
 
@@ -79,19 +80,19 @@ def test_a_command_outlasts_a_429_and_an_expired_continue_token(
     bare_cluster, namespace, proxy, kubeconfig, monkeypatch, tmp_path
 ):
     first, *_ = bare_pods(bare_cluster, namespace, 5)
-    real_call, refusals = Client.call, []
+    real_page, refusals = Client.page, []
 
-    async def call(self, method, path, body=None, params={}, timeout=10):  # noqa: B006
+    async def page(self, path, params, timeout):
         if "continue" in params and not refusals:
             bare_cluster.delete(first, grace=0)
             # Or it would serve the next page from memory, until it has heard of the compaction.
             bare_cluster.plane.etcd.compact()
             bare_cluster.restart_api_server()
-            refusals.append(await refusal(real_call(self, method, path, body, params, timeout)))
-        return await real_call(self, method, path, body, params, timeout)
+            refusals.append(await refusal(real_page(self, path, params, timeout)))
+        return await real_page(self, path, params, timeout)
 
     monkeypatch.setattr(client_module, "PAGE_SIZE", 2)
-    monkeypatch.setattr(Client, "call", call)
+    monkeypatch.setattr(Client, "page", page)
     throttled = proxy.throttle("GET *", retry_after=0, times=3)
     (policy := tmp_path / "policy.yaml").write_text("apiVersion: drainguard.io/v1alpha1\nkind: DrainGuardPolicy\n")
 

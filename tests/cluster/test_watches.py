@@ -13,6 +13,8 @@ from tests.support.evictions import bare_pods, name_of, refusal, wait_allowed, w
 from tests.support.policies import DO_NOT_EVICT, protect, rules
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import connect
+from webhook.cluster.transport import ApiError
+from webhook.model.query import Query
 from webhook.model.times import format_time
 
 QUICK = ["--stale-after", "3s", "--lease-duration", "3s"]
@@ -173,6 +175,49 @@ async def test_an_object_that_cannot_be_read_is_skipped_and_a_list_is_paged(bare
 
     assert (pages, len(names), "odd" in names) == ([500, 2], 501, False)
     assert "skipping odd: cannot read a Pod" in caplog.text
+
+
+async def test_pages_are_bounded_in_bytes_and_parts_are_read_ahead_of_a_relist(bare_cluster, namespace, monkeypatch):
+    monkeypatch.setattr("webhook.cluster.client._MOST_PAGE_BYTES", 200_000)
+    pods = bare_cluster.create_all(
+        *(objects.pod(f"p{n:02d}", namespace, node=f"n{n % 2}", annotations={"a": "x" * 50_000}) for n in range(12))
+    )
+    first_page_read = asyncio.Event()
+
+    async with connect(bare_cluster.kubeconfig("viewer"), None) as client, asyncio.TaskGroup() as tasks:
+        sizes = [len(page.items) async for page in client.pages("/api/v1/pods")]
+        assert (sum(sizes), max(sizes)) == (12, 3)
+        caches, real_pages = Caches(client, tasks, 3), client.pages
+        await caches.follow(["Pod"])
+
+        async def endless_pages(path, *arguments):
+            async for page in real_pages(path, *arguments):
+                if path == "/api/v1/pods":
+                    first_page_read.set()
+                    await asyncio.Event().wait()
+                yield page
+
+        async def expired(*_, **__):
+            raise ApiError(410, "too old")
+            yield
+
+        monkeypatch.setattr(client, "pages", endless_pages)
+        monkeypatch.setattr(client, "lines", expired)
+        await first_page_read.wait()
+        while not caches.doubt():  # noqa: ASYNC110 - staleness comes with no signal
+            await asyncio.sleep(0.05)
+
+        for query, gone in ((Query("Pod", node="n1"), pods[1]), (Query("Pod", namespace), pods[0])):
+            bare_cluster.delete(gone, grace=0)
+            assert caches.snapshot.pods.get(namespace, name_of(gone))
+            assert not caches.covers(query)
+            async with asyncio.timeout(30):
+                while not caches.covers(query):
+                    caches.read_ahead([query])
+                    await asyncio.sleep(0.05)
+            assert caches.snapshot.pods.get(namespace, name_of(gone)) is None
+        assert len(caches.snapshot.pods.in_namespace(namespace)) == 10
+        await caches.follow([])
 
 
 def test_a_replaced_token_is_picked_up_without_a_restart(cluster, namespace, guard):

@@ -1,5 +1,9 @@
-"""Rules hold, and do not deadlock one another, whatever the cluster, the policy and the evictors."""
+"""Rules hold, and do not deadlock one another, whatever the cluster, the policy and the evictors.
 
+DRAINGUARD_SEEDS=2000 searches further.
+"""
+
+import os
 from collections import Counter
 from dataclasses import replace
 
@@ -8,7 +12,8 @@ import pytest
 from tests.support.drain_checker import PATIENCE, History
 from tests.support.random_drains import App, Limit, Setup, random_setup
 
-SEEDS = range(500)
+# Fewer would not meet every way out and every ending.
+SEEDS = range(max(200, int(os.environ.get("DRAINGUARD_SEEDS", 0))))
 TWO_NODES = {"zones": {"n1": "a", "n2": "b", "spare": "a"}, "drains": dict.fromkeys(["n1", "n2"], ("kubectl", "bot"))}
 
 

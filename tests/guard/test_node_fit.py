@@ -20,6 +20,7 @@ from webhook.model.kinds import KINDS
 from webhook.model.objects import Node
 from webhook.model.selectors import EVERYTHING
 from webhook.model.snapshot import Snapshot
+from webhook.scheduling.arrivals import Arrivals
 from webhook.scheduling.filters import Filters
 from webhook.scheduling.search import find_node
 
@@ -60,7 +61,7 @@ def disagreement(cluster, snapshot, manifest):
     remove(cluster, pod)
     ours = find_node(view, snapshot)
     if theirs:
-        ((_, obstacle),) = Filters(view, snapshot, (), EVERYTHING).obstacles([theirs])
+        ((_, obstacle),) = Filters(view, snapshot, Arrivals(), EVERYTHING).obstacles([theirs])
         return ours, obstacle or (None if isinstance(ours, Node) else f"the scheduler chose {theirs}")
     return ours, f"we chose {ours.name}, and the scheduler says {reasons}" if isinstance(ours, Node) else None
 

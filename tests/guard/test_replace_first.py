@@ -220,10 +220,9 @@ def test_dry_runs_explain_warn_mode_and_a_missing_right_detach_nothing(cluster, 
         cluster.wait_for(warned, f"a warning with {text!r}")
 
     warning(plain, "the guard may not patch pods; set the chart's replaceFirst.enabled")
-    assert "may not patch pods" in cluster.wait_for(
-        lambda: stored_ledger(cluster).get("missingRights") and run_live(cluster, "explain", f"node/{plain.node}").out,
-        "the ledger to say so",
-    )
+    cluster.wait_for(lambda: stored_ledger(cluster).get("missingRights"), "the ledger to say so")
+    explained = run_live(cluster, "explain", f"node/{plain.node}")
+    assert "may not patch pods" in explained.out, explained
     grant_replace_first(cluster)
     cluster.wait_for(lambda: _may_patch(cluster), "the right to take effect")
     running.set_policy(rules(enforced, replace_first("draft", only("draft", mode="Warn"), timeout="9m")))

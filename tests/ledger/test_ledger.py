@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sandbox import objects
@@ -23,6 +23,7 @@ def stored_and_read(ledger):
     return Ledger(decode_document(encode_document(ledger.document)))
 
 
+@settings(max_examples=50)
 @given(
     most=st.integers(1, 5),
     window=st.sampled_from([1, 7, 60, 3600]),

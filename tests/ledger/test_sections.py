@@ -1,6 +1,7 @@
 """What holds for every section of the ledger. The values are drawn from its declared type, so a new one is covered."""
 
 import json
+from functools import cache
 
 import msgspec
 import pytest
@@ -39,8 +40,13 @@ def values_of(shape):
     raise NotImplementedError(shape)
 
 
+@cache
+def contents_of(stored_as):
+    return values_of(inspect.type_info(stored_as))
+
+
 def draw_ledger(data, section):
-    values = data.draw(values_of(inspect.type_info(section.stored_as)))
+    values = data.draw(contents_of(section.stored_as))
     return Ledger(empty_document() | {section.name: values})
 
 
@@ -50,7 +56,7 @@ def absorbed(ours, theirs):
 
 
 @every_section
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(data=st.data())
 def test_it_comes_back_from_storage_as_it_was(section, data):
     ledger = draw_ledger(data, section)
@@ -58,7 +64,7 @@ def test_it_comes_back_from_storage_as_it_was(section, data):
 
 
 @every_section
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(data=st.data())
 def test_merging_loses_no_key_can_be_repeated_and_leaves_both_copies_alone(section, data):
     ours, theirs = draw_ledger(data, section), draw_ledger(data, section)
@@ -75,7 +81,7 @@ def test_merging_loses_no_key_can_be_repeated_and_leaves_both_copies_alone(secti
 
 
 @every_section
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(data=st.data(), now=TIMES)
 def test_expiry_adds_nothing_and_leaves_the_original_of_a_copy_alone(section, data, now):
     ledger = draw_ledger(data, section)

@@ -52,7 +52,8 @@ def check(snapshot, views):
     }
     candidates = list(snapshot.room.candidates({"cpu": 1000})[1])
     assert candidates == sorted((name for name in free if free[name] >= 1000), key=lambda n: (free[n], n), reverse=True)
-    repelling = {pod.uid for _, holders in snapshot.pods.anti_affinities("default") for pod in holders}
+    terms = snapshot.pods.anti_affinities("default")
+    repelling = {pod.uid for term in terms for pod in snapshot.pods.holders_of(term)}
     assert repelling == {pod.uid for pod in pods if pod.placement.anti_affinity and pod.node and not pod.finished}
     for pod in pods:
         assert snapshot.pods.get("default", pod.name) == pod

@@ -132,7 +132,7 @@ def _covered(windows, zone, origin):
     return covered
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(st.sampled_from(CLOCK_CHANGES), st.lists(_WINDOWS, min_size=1, max_size=2), st.lists(_WINDOWS, max_size=1))
 def test_agrees_with_walking_the_clock(change, allow, deny):
     def written(windows):

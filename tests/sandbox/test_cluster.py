@@ -119,3 +119,8 @@ def test_only_loopback_is_bound(cluster):
 
     cluster.wait_for(all_three_seen, "the listeners of etcd and the API server")
     assert [address.split(":")[0] for address in listening.values()] == ["0100007F"] * 3
+
+
+def test_a_new_kubeconfig_leaves_an_earlier_one_of_the_same_name_alone(bare_cluster):
+    bare_cluster.plane.write_kubeconfig("viewer", {"token": "of-nobody"})
+    assert bare_cluster.kubectl("get", "pods", user="viewer").returncode == 0

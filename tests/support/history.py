@@ -8,7 +8,7 @@ import time
 from tests.support.audit_logs import reviewed
 from tests.support.virtual.store import Refused
 from webhook.audit.history.store import HistoryStore
-from webhook.cluster.client import ApiError
+from webhook.cluster.transport import ApiError
 
 HEAD = ("configmaps", "drainguard", "drainguard-history")
 

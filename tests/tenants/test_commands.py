@@ -1,11 +1,15 @@
 """The commands, on dumps and files that have EvictionPolicy objects."""
 
+import json
+
 import pytest
 
 from sandbox import objects
 from sandbox.host.tools import CHECKOUT
-from tests.support.dumps import as_list, as_yaml, run, run_offline, workload
+from tests.support.dumps import NOW, as_list, as_yaml, run, run_offline, workload
+from tests.support.ledgers import ledger_manifest
 from tests.support.tenants import CAP, hold_all, own, with_tenants
+from webhook.model.times import parse_time
 
 RULE = "team-a/own/all"
 TEAM = (CHECKOUT / "examples/teams/checkout.yaml").read_text()
@@ -51,6 +55,20 @@ def test_without_the_cluster_s_policy_the_status_gives_the_cap(tmp_path):
 def test_rules_that_are_not_seen_or_not_in_force_are_told(tmp_path, manifests, policy, told):
     result = run_offline(tmp_path, dump(*manifests), "explain", "node/n1", policy=policy)
     assert (result.status, told in result.err) == (0, True)
+
+
+@pytest.mark.parametrize("policy", [with_tenants(), None], ids=["by the policy", "by the object's status"])
+def test_status_lists_what_a_team_s_rate_has_used(tmp_path, policy):
+    slow = own({"name": "slow", "rate": {"per": "Namespace", "max": 2, "window": "1h"}}, status={"maxHold": "2h"})
+    used = [[parse_time(NOW) - 60, 2, 3600]]
+    counters = {"team-a/own/slow Namespace team-a": used, "team-a/own/removed Namespace team-a": used}
+    manifests = dump(slow, ledger_manifest(json.dumps({"v": 1, "counters": counters})))
+
+    assert run_offline(tmp_path, manifests, "status", "-ojson", policy=policy).json["budgets"] == [
+        {"rule": "team-a/own/slow", "per": "Namespace", "scope": "team-a", "used": 2, "max": 2, "windowSeconds": 3600}
+    ]
+    shown = run_offline(tmp_path, manifests, "status", policy=policy).out
+    assert "team-a/own/slow Namespace team-a 2/2 1h" in " ".join(shown.split())
 
 
 def check(text, *options):

@@ -8,7 +8,7 @@ import pytest
 from sandbox import objects
 from tests.support.policies import rate, rules
 from tests.support.virtual.clock import in_virtual_time, until
-from tests.support.virtual.cluster import POD_READS, with_pods
+from tests.support.virtual.cluster import LEDGER_WRITES, POD_READS, with_pods
 from webhook.ledger.ledger import RENEWAL_LIMIT, REQUEST_LIFETIME
 
 
@@ -121,3 +121,15 @@ async def test_a_log_that_stays_stuck_does_not_keep_the_entry_for_good():
 
         replica.log.unstick()
         assert outcomes(cluster) == [("p0", "evicted", replica.name)]
+
+
+@in_virtual_time
+async def test_an_exempt_eviction_that_is_slow_to_reach_the_ledger_is_not_taken_for_an_unguarded_one():
+    async with with_pods(1) as cluster:
+        one, _ = await cluster.start({"exempt": [{"users": ["operator"]}]}, replicas=2)
+        one.link.lose_request(LEDGER_WRITES, times=2)
+
+        assert (await cluster.evict("p0", via=one)).code == 201
+        await asyncio.sleep(12)
+
+        assert [record["outcome"] for record in cluster.records(type="outcome")] == ["evicted"]

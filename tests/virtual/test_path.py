@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from sandbox import objects
+from sandbox.installed.replica import admission_review
 from tests.support import world
 from tests.support.policies import DO_NOT_EVICT, protect, rate, rules, unavailable
 from tests.support.virtual import clock
@@ -33,6 +34,22 @@ async def test_an_allow_costs_one_read_and_one_write_and_a_hold_or_a_dry_run_not
             ("p0", "allow", False),
             ("p1", "hold", False),
         ]
+
+
+@in_virtual_time
+async def test_requests_that_arrive_together_each_get_their_own_answer_record_and_count():
+    kept = [objects.pod(f"kept{n}", node="n1", annotations=DO_NOT_EVICT) for n in range(3)]
+    async with VirtualCluster(objects.node("n1"), objects.pod("free", node="n1"), *kept) as cluster:
+        (replica,) = await cluster.start(rules(protect()))
+        names = ["kept0", "free", "kept1", "missing", "kept2"]
+
+        answers = await asyncio.gather(*(replica.validate(admission_review("default", name)) for name in names))
+
+        assert [answer["allowed"] for answer in answers] == [False, True, False, True, False]
+        assert all(f"annotate pod {names[n]} " in answers[n]["status"]["message"] for n in (0, 2, 4))
+        assert sorted(each["pod"] for each in cluster.records(verdict="hold")) == ["kept0", "kept1", "kept2"]
+        assert await replica.metric("drainguard_decisions_total", verdict="hold") == 3
+        assert await replica.metric("drainguard_decision_duration_seconds_count") == 5
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -125,12 +125,15 @@ async def search():
 
 
 def test_no_interleaving_loses_a_ready_pod_or_leaves_one_detached():
-    seen = Counter()
-    for seed in range(SEEDS):
+    seen, wanted = Counter(), {"detach", "evicted", "backInService", "timeout"}
+    # Any change in timing deals the seeds anew, so the search goes on until it has met each ending.
+    for seed in range(SEEDS + 24):
+        if seed >= SEEDS and wanted <= seen.keys():
+            break
         short, happened = clock.run(search(), seed)
         assert short == 0, f"seed {seed}"
         seen.update(happened)
-    assert {"detach", "evicted", "backInService", "timeout"} <= seen.keys()
+    assert wanted <= seen.keys()
 
 
 def test_the_search_finds_the_race_if_a_restore_does_not_go_through_the_ledger(monkeypatch):

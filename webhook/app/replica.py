@@ -21,10 +21,11 @@ from webhook.app.settings import Address, Settings
 from webhook.audit.log import AuditLog
 from webhook.cluster.caches import Caches
 from webhook.cluster.certificate_keeper import CertificateKeeper
-from webhook.cluster.client import ApiError, Client, UntrustedServerError
+from webhook.cluster.client import Client
 from webhook.cluster.events import Events
 from webhook.cluster.lease import Lease
 from webhook.cluster.ledger_store import LedgerStore
+from webhook.cluster.transport import ApiError, UntrustedServerError
 from webhook.guard.controls import ControlRecorder
 from webhook.guard.guard import Guard
 from webhook.guard.ledger_cleanup import LedgerCleanup
@@ -33,6 +34,7 @@ from webhook.guard.live_state import LiveState
 from webhook.guard.long_holds import LongHolds
 from webhook.guard.metrics import Metrics
 from webhook.guard.outcomes import OutcomeTracker
+from webhook.guard.peers import PeerWatch
 from webhook.guard.replacement_reports import ReplacementReports
 from webhook.guard.reports import Reports
 from webhook.guard.restorer import Restorer
@@ -78,6 +80,7 @@ class Replica:
         self._replacement_reports = ReplacementReports(live, writer, reports)
         self._tenant_statuses = TenantStatuses(client, live, self._lease)
         self._long_holds = LongHolds(live, writer, reports.events, blocking_metric=settings.blocking_metric)
+        self._peers = PeerWatch(client, live, self._lease, audit, settings.replica_name)
         self._controls = ControlRecorder(caches, store, audit)
         self._readiness = Readiness(live, self._admission, certificate, self._lease)
         reports.metrics.registry.register(Gauges(self._readiness, writer, policy_file, audit))
@@ -118,7 +121,7 @@ class Replica:
 
     async def _start(self) -> None:
         settings, client = self._settings, self._client
-        self._spawn(self._reports.audit.run(), client.keep_credentials_fresh())
+        self._spawn(self._reports.audit.run(), client.transport.keep_credentials_fresh())
         self._admission.own_user = await self._own_user()
         if settings.tls_files:
             self._spawn(self._certificate.follow_files(*settings.tls_files))
@@ -140,6 +143,8 @@ class Replica:
         self._spawn(self._lease.run(eligible=lambda: self._live.doubt() is None))
         if self._history:
             self._spawn(self._history.run())
+        if settings.peer_timeout:
+            self._spawn(self._peers.run(settings.peer_timeout))
         self._readiness.started = True
         log.info("ready, as %s", self._admission.own_user)
 

@@ -34,3 +34,5 @@ class Settings:
     lease_duration: float
     shutdown_delay: float
     blocking_metric: bool = False
+    # 0: never evict another replica.
+    peer_timeout: float = 5

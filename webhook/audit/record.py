@@ -15,6 +15,7 @@ Outcome = Literal["evicted", "abandoned", "unguarded"]
 #   drainEnded      node, started, ending            recordsDropped  count
 #   bypassEnded     node, message                    outcomesUnknown count, message
 #   reconcilerBackoff  namespace, workload, node, until, message
+#   replicaEvicted     namespace, pod, node, cause, message
 #   taintOverMaxNodes  taint, nodes, message
 #   bypassIgnored   node, until, reason, user, message                ledgerPruned  count, message
 #   detach          namespace, pod, podUID, node, workload, user, rule, since, message; restore has a cause too
@@ -31,6 +32,7 @@ ControlEvent = Literal[
     "recordsDropped",
     "outcomesUnknown",
     "reconcilerBackoff",
+    "replicaEvicted",
     "taintOverMaxNodes",
     "podDeleted",
     "bypassIgnored",

@@ -10,6 +10,7 @@ from webhook.ledger.ledger import Ledger
 from webhook.model.fields import Section
 from webhook.model.objects import Controller, Node, Pod
 from webhook.model.query import Need
+from webhook.model.selectors import Requirement
 from webhook.model.snapshot import Snapshot
 from webhook.model.times import format_duration
 from webhook.model.verdict import RECONCILER, Action, Charge, Detach, Note, Way
@@ -231,5 +232,7 @@ class ActiveRule(Struct, frozen=True, gc=False):
     cap: float | None = None
     # Says whether it applies to an eviction. None: to every one.
     applies_to: Callable[[Any], object] | None = None
+    # Most rules with a selector are for other workloads, which one label tells far more quickly than `applies_to`.
+    label_needed: Requirement | None = None
     contact: str = ""
     message: str = ""

@@ -41,20 +41,27 @@ class Unavailable(Check):
         if isinstance(most := self.max, int):
             return lambda _: most
         percent = int(most[:-1])
-        return lambda desired: max(1, desired * percent // 100)
+        return lambda desired: desired * percent // 100 or 1
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether a count of one workload's Ready pods can show that there are plenty."""
+        return self.group_by_label is None and not self.settle
 
     def evaluate(self, eviction: Eviction, rule: str) -> Iterable[Finding]:
-        pod, own, serving = eviction.pod, eviction.replicated_by, eviction.snapshot.pods.serving
+        pod, own, pods = eviction.pod, eviction.replicated_by, eviction.snapshot.pods
         if pod.ready_since is None:
             return ()
-        is_plain = own is not None and own.owner is None and self.group_by_label is None
-        if is_plain and own and self._has_plenty(eviction, own.replicas or 0, serving((pod.controller or own).uid)):
-            return ()
+        if own is not None and own.owner is None and self.is_plain:
+            desired = own.replicas or 0
+            if _at_worst(eviction, desired, pods.serving((pod.controller or own).uid)) <= self.limit(desired):
+                return ()
         if not (counted := censuses(eviction, self.group_by_label)):
             message = f"cannot count the replicas of {eviction.workload}, which is not to be found, so no limit applies"
             return [Finding("uncounted", message, action="Warn")] if is_long_running(pod) else ()
         for census in counted:
-            plenty = own and self._has_plenty(eviction, census.desired, sum(map(serving, census.owners)))
+            at_worst = _at_worst(eviction, census.desired, sum(map(pods.serving, census.owners)))
+            plenty = own and not self.settle and at_worst <= self.limit(census.desired)
             if not plenty and (finding := self._pod_by_pod(eviction, census)):
                 return [finding]
         return ()
@@ -102,10 +109,6 @@ class Unavailable(Check):
         if self.wait_for_start and not terms.max_hold:
             yield "unavailable.waitForStart does nothing without maxHold, since the rule never yields"
 
-    def _has_plenty(self, eviction: Eviction, desired: int, serving: int) -> bool:
-        """Whether it passes even should this pod, and every one in the ledger, be among those serving."""
-        return not self.settle and desired - serving + 1 + eviction.ledger.pod_count <= self.limit(desired)
-
     def _pod_by_pod(self, eviction: Eviction, census: Census) -> Finding | None:
         desired, limit = census.desired, self.limit(census.desired)
         # Ready times are cut to the second, so a pod may have been Ready for up to a second less than it seems.
@@ -137,3 +140,8 @@ class Unavailable(Check):
         clears_at = sorted(settling)[excess - 1] if len(settling) >= excess else None
         cause = first_cause(unready, eviction.snapshot, eviction.now)
         return Finding("unavailable", message, clears_at or (None if waiting else census.forgotten_at), cause)
+
+
+def _at_worst(eviction: Eviction, desired: int, serving: int) -> int:
+    """How many would be unavailable should this pod, and every one in the ledger, be among those serving."""
+    return desired - serving + 1 + eviction.ledger.pod_count

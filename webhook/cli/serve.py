@@ -41,6 +41,9 @@ def serve(
     stale_after: Annotated[str, _option("DURATION", "Hold evictions when a cache may be this far behind.")] = "30s",
     lease_duration: Annotated[str, _option("DURATION", "How long a silent leader keeps the reconciler.")] = "15s",
     shutdown_delay: Annotated[str, _option("DURATION", "Keep serving this long after turning unready.")] = "5s",
+    peer_timeout: Annotated[
+        str, _option("DURATION", "Evict another replica that has been silent this long. 0s: never evict one.")
+    ] = "5s",
     blocking_metric: Annotated[
         bool, typer.Option("--blocking-metric", help="Name the workloads that hold up a drain on /metrics.")
     ] = False,
@@ -78,6 +81,7 @@ def serve(
         lease_duration=_at_least("--lease-duration", lease_duration, 2),
         shutdown_delay=duration("--shutdown-delay", shutdown_delay),
         blocking_metric=blocking_metric,
+        peer_timeout=duration("--peer-timeout", peer_timeout) and _at_least("--peer-timeout", peer_timeout, 5),
     )
     # Loaded by name, so that `--help` works on Windows, which has no uvloop.
     try:

@@ -1,28 +1,29 @@
 """Keeps a snapshot in step with the cluster, for the kinds that the policy reads."""
 
 import asyncio
-import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Coroutine, Iterable
+from typing import Any, NamedTuple
 
-import msgspec
-
-from webhook.cluster.answers import decode_header
 from webhook.cluster.client import Client
-from webhook.cluster.watch import BATCH, Watch
-from webhook.model.errors import InputError
-from webhook.model.kinds import KINDS, Kind
+from webhook.cluster.kind_sink import KindSink, Listener
+from webhook.cluster.read_ahead import ReadAhead
+from webhook.cluster.watch import Watch
+from webhook.model.kinds import KINDS
 from webhook.model.objects import View
+from webhook.model.query import Query
 from webhook.model.snapshot import Snapshot, identity
 from webhook.model.times import format_wait
 
-log = logging.getLogger(__name__)
-
-# Called with the old view and the new one, after the snapshot has changed. Either may be None.
-Listener = Callable[[Any, Any], None]
 _DISPLACED_MEMORY = 30.0
+
+
+class _Running(NamedTuple):
+    watch: Watch
+    task: asyncio.Task[None]
+    sink: KindSink
+    ahead: ReadAhead
 
 
 class Caches:
@@ -30,16 +31,22 @@ class Caches:
         self.snapshot = Snapshot()
         self.stale_after = stale_after
         self.listeners: dict[str, list[Listener]] = defaultdict(list)
+        self._abridgers: dict[str, Callable[[Any], View]] = {}
         # The watches that decisions rest on.
         self.watches: dict[str, Watch] = {}
         self._client, self._tasks = client, tasks
-        self._running: dict[str, tuple[Watch, asyncio.Task[None]]] = {}
+        self._running: dict[str, _Running] = {}
         self._fresh_until = 0.0
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(_DISPLACED_MEMORY)
             self.snapshot.pods.forget_displaced()
+
+    def keep_abridged(self, kind: str, abridge: Callable[[Any], View], upkeep: Coroutine[Any, Any, None]) -> None:
+        """Keep only what `abridge` leaves of each view, and run its `upkeep`. Call it before the kind is followed."""
+        self._abridgers[kind] = abridge
+        self._tasks.create_task(upkeep)
 
     async def follow(self, kinds: Collection[str]) -> None:
         """Watch these kinds and no others. Those in use stay in use until all the new ones are listed."""
@@ -48,7 +55,7 @@ class Caches:
         for name in kinds:
             if name not in self._running:
                 kind = KINDS[name]
-                sink = _KindSink(kind, self.snapshot, self.listeners[name])
+                sink = KindSink(kind, self.snapshot, self.listeners[name], self._abridgers.get(name))
                 watch = Watch(
                     self._client,
                     kind.path(),
@@ -57,13 +64,14 @@ class Caches:
                     single_key_path=kind.path("default"),
                     optional_api=kind.api_version if kind.custom else None,
                 )
-                self._running[name] = watch, self._tasks.create_task(watch.run())
+                ahead = ReadAhead(self._client, self._tasks, watch, sink)
+                self._running[name] = _Running(watch, self._tasks.create_task(watch.run()), sink, ahead)
         for name in kinds:
-            await self._running[name][0].listed.wait()
-        self.watches = {name: self._running[name][0] for name in kinds}
+            await self._running[name].watch.listed.wait()
+        self.watches = {name: self._running[name].watch for name in kinds}
         self._fresh_until = 0.0
         for name in [name for name in self._running if name not in kinds]:
-            self._running.pop(name)[1].cancel()
+            self._running.pop(name).task.cancel()
             for view in list(self.snapshot.of_kind(name)):
                 self.snapshot.remove(*identity(view))
 
@@ -83,62 +91,32 @@ class Caches:
             return None
         return f"the guard's cache of {KINDS[kind].plural} is stale, by up to {format_wait(oldest.age)}"
 
+    def is_falling_behind(self) -> bool:
+        """Or is stale already. Early enough that a request which hears "no" is through before it happens."""
+        if time.monotonic() + self.stale_after / 2 < self._fresh_until:
+            return False
+        self._fresh_until = min((watch.fresh_until for watch in self.watches.values()), default=0)
+        return not self.watches or any(map(self._is_falling_behind, self.watches.values()))
 
-class _KindSink:
-    """Relists in place, so that memory does not double and decisions go on meanwhile."""
+    def _is_falling_behind(self, watch: Watch) -> bool:
+        """Sooner in a relist: it keeps the API server busy, so a read ahead can take longer than a request may wait."""
+        return watch.fresh_until <= time.monotonic() + self.stale_after / (2 if watch.relist else 6)
 
-    def __init__(self, kind: Kind, snapshot: Snapshot, listeners: list[Listener]) -> None:
-        self._kind, self._snapshot, self._listeners = kind, snapshot, listeners
-        self._listed: dict[str, set[str]] | None = None
+    def covers(self, query: Query) -> bool:
+        """Whether these objects are fresh, with the rest of their kind or by a read ahead."""
+        return not self.is_stale(query.kind) or self._running[query.kind].ahead.covers(query)
 
-    def begin_listing(self) -> None:
-        self._listed = defaultdict(set) if next(self._snapshot.of_kind(self._kind.name), None) else None
+    def read_ahead(self, queries: Iterable[Query]) -> list[asyncio.Task[None]]:
+        """Refresh those of the objects that a relist would leave stale. Returns the reads that are worth the wait."""
+        soon, reads = time.monotonic() + self.stale_after / 6, []
+        for query in queries:
+            if (watch := self.watches.get(query.kind)) and self._is_falling_behind(watch):
+                ahead = self._running[query.kind].ahead
+                read = ahead.refresh(query) if ahead.can_read(query) else None
+                if read and watch.fresh_until <= soon and not ahead.covers(query, at=soon):
+                    reads.append(read)
+        return reads
 
-    def put(self, item: msgspec.Raw) -> None:
-        try:
-            view = self._kind.decode(item)
-        except InputError as error:
-            log.warning("skipping %s: %s", decode_header(item).metadata.name, error)
-            self.delete(item)
-            return
-        old = self._snapshot.put(view)
-        if self._listed is not None:
-            # The name that is stored already, so that the set holds no second copy of it.
-            self._listed[getattr(view, "namespace", "")].add((old or view).name)
-        if self._listeners and old != view:
-            self._notify(old, view)
-
-    def delete(self, item: msgspec.Raw) -> None:
-        self._remove(*decode_header(item).key)
-
-    async def end_listing(self) -> None:
-        listed, self._listed = self._listed, None
-        if listed is None:
-            return
-        # Only this task changes objects of this kind, so they stand still while it yields.
-        missing = []
-        for index, view in enumerate(self._snapshot.of_kind(self._kind.name)):
-            if view.name not in listed[namespace := getattr(view, "namespace", "")]:
-                missing.append((namespace, view.name))
-            if index % (20 * BATCH) == 0:
-                await asyncio.sleep(0)
-        for index, (namespace, name) in enumerate(missing):
-            self._remove(namespace, name)
-            if index % BATCH == 0:
-                await asyncio.sleep(0)
-        # A namespace at a time: freeing every name at once would be a stall of its own.
-        while listed:
-            listed.popitem()
-            await asyncio.sleep(0)
-
-    def _remove(self, namespace: str, name: str) -> None:
-        if (old := self._snapshot.remove(self._kind.name, namespace, name)) is not None:
-            self._notify(old, None)
-
-    def _notify(self, old: View | None, new: View | None) -> None:
-        for listener in self._listeners:
-            try:
-                listener(old, new)
-            except Exception:
-                # A restart would meet the same object again, and so never end.
-                log.exception("bug while following the %s %s", self._kind.name, getattr(new or old, "name", ""))
+    def update(self, view: View) -> None:
+        """Replace a cached object with another view of the same state."""
+        self._running[identity(view)[0]].sink.store(view)

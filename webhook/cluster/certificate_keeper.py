@@ -11,7 +11,8 @@ from datetime import UTC, datetime, timedelta
 
 from certs.pair import CertificateError
 from certs.rotation import advance, check_interval
-from webhook.cluster.client import ApiError, Client, Json
+from webhook.cluster.client import Client
+from webhook.cluster.transport import ApiError, Json
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,8 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from webhook.cluster.client import ApiError, Client, Json
+from webhook.cluster.client import Client
+from webhook.cluster.transport import ApiError, Json
 from webhook.model.objects import Owner, Pod
 from webhook.model.times import format_time
 from webhook.model.workloads import Workloads

@@ -16,11 +16,12 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from webhook.cluster.answers import Page, decode_header
-from webhook.cluster.client import PAGE_SIZE, ApiError, Client
+from webhook.cluster.client import Client, PageTooLargeError, fitting_page_size
+from webhook.cluster.transport import ApiError
 
 log = logging.getLogger(__name__)
 
-_PAGE_BYTES = 4 * 2**20
+NO_SUCH_OBJECT = {"fieldSelector": "metadata.name=drainguard-checkpoint"}
 _LONGEST_PATIENCE = 300.0
 # Later than a checkpoint needs for its bookmark, and early enough for a comparison to fail once.
 _COMPARE_AT = 0.55
@@ -43,7 +44,7 @@ class Freshness:
         # Where the watch is, and how many objects there are at that version.
         self.version = self.count = 0
         self._checkpoints: deque[tuple[int, float]] = deque(maxlen=100)
-        self._page_size, self._sweep_token = PAGE_SIZE, ""
+        self._page_size, self._sweep_token = fitting_page_size(1), ""
         # Since when etcd is known to have a change after `version`.
         self._behind_since: float | None = None
         self._patience = interval
@@ -72,7 +73,7 @@ class Freshness:
         self._checkpoints.clear()
 
     def fit_pages_to(self, object_bytes: float) -> None:
-        self._page_size = max(1, min(PAGE_SIZE, int(_PAGE_BYTES / max(object_bytes, 1))))
+        self._page_size = fitting_page_size(object_bytes)
 
     def advance(self, version: int) -> None:
         if version > self.version:
@@ -103,6 +104,13 @@ class Freshness:
                 self._behind_since = asked_at
 
     async def _compare(self) -> tuple[int, bool]:
+        while True:
+            try:
+                return await self._compare_pages()
+            except PageTooLargeError as error:
+                self._page_size = error.smaller_size
+
+    async def _compare_pages(self) -> tuple[int, bool]:
         """etcd's revision, and whether it holds what we hold.
 
         A kind of many pages is too costly to read whole each time. We then take its count, its first page, one further
@@ -133,7 +141,7 @@ class Freshness:
 
     async def _read_one_key(self, **params: str) -> Page:
         """Whether or not the object exists, the answer has a version."""
-        selector = self._watched.params or {"fieldSelector": "metadata.name=drainguard-checkpoint"}
+        selector = self._watched.params or NO_SUCH_OBJECT
         return await self._read(self._watched.single_key_path or self._watched.path, selector | params)
 
     async def _read(self, path: str, params: dict[str, str]) -> Page:

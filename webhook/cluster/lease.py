@@ -6,7 +6,8 @@ import math
 import time
 from collections.abc import Callable
 
-from webhook.cluster.client import ApiError, Client, Json
+from webhook.cluster.client import Client
+from webhook.cluster.transport import ApiError, Json
 from webhook.model.times import format_time
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 import msgspec
 
 from webhook.cluster.answers import decode_object
-from webhook.cluster.client import ApiError, Client, Json
+from webhook.cluster.client import Client
 from webhook.cluster.lease import lease_path
+from webhook.cluster.transport import ApiError, Json
 from webhook.cluster.watch import Watch
 from webhook.ledger.format import (
     CONFIG_MAP,
@@ -34,6 +35,7 @@ _TIMEOUT = 3.0
 # A replica that did not see the ledger's last state lets one that did put it back first.
 _DEFERENCE = 0.5
 _DAMAGED_KEY, _DAMAGED_BYTES = "damaged.txt", 20_000
+_NEXT_WRITERS = "drainguard.io/next-writers"
 
 
 class LedgerStore:
@@ -68,6 +70,10 @@ class LedgerStore:
     def version(self) -> str:
         return str(self._object["metadata"].get("resourceVersion", ""))
 
+    @property
+    def next_writers(self) -> str:
+        return str(self._object["metadata"].get("annotations", {}).get(_NEXT_WRITERS, ""))
+
     def size_with(self, text: str) -> int:
         """The size that the ConfigMap would have with this ledger in it."""
         return stored_size({**self._object["data"], LEDGER_KEY: text})
@@ -85,12 +91,13 @@ class LedgerStore:
                     log.warning("cannot write the ledger: %s", error)
                     await asyncio.sleep(1)
 
-    async def write(self, ledger: Ledger, text: str, version: str) -> bool:
+    async def write(self, ledger: Ledger, text: str, version: str, next_writers: str) -> bool:
         """Store a ledger if the stored one is still `version`. False: it was not, and the newer one has been read."""
         if version == self.version:
-            self._writing = text, ledger
+            self._writing, body = (text, ledger), self._holding({LEDGER_KEY: text})
+            body["metadata"]["annotations"] = {**body["metadata"].get("annotations", {}), _NEXT_WRITERS: next_writers}
             try:
-                self._adopt(await self._client.replace(self._path, self._holding({LEDGER_KEY: text}), _TIMEOUT))
+                self._adopt(await self._client.replace(self._path, body, _TIMEOUT))
                 return True
             except ApiError as error:
                 if error.status != 409:
@@ -100,6 +107,11 @@ class LedgerStore:
         if version == self.version:
             await self.refresh()
         return False
+
+    async def set_next_writers(self, next_writers: str) -> None:
+        """Whatever the stored version, and without touching the ledger. Any write that is under way loses its race."""
+        patch = {"metadata": {"annotations": {_NEXT_WRITERS: next_writers}}}
+        self._adopt(await self._client.json("PATCH", self._path, patch, _TIMEOUT))
 
     async def refresh(self) -> None:
         """Read it live. If it is missing, the watch will say so, and with the last state, which a read cannot."""

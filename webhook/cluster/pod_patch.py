@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from webhook.cluster.client import ApiError, Client
+from webhook.cluster.client import Client
+from webhook.cluster.transport import ApiError
 from webhook.model.detachment import Patch
 from webhook.model.kinds import KINDS
 from webhook.model.objects import Pod

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
-from webhook.cluster.client import ApiError, Client, Json, connect
+from webhook.cluster.client import Client, connect
 from webhook.cluster.pod_patch import patch_pod
+from webhook.cluster.transport import ApiError, Json
 from webhook.model.detachment import Patch
 from webhook.model.errors import InputError
 from webhook.model.kinds import KINDS
@@ -49,10 +50,10 @@ def open_session(kubeconfig: Path | None, context: str | None) -> Iterator["Sess
 class Session:
     def __init__(self, runner: asyncio.Runner, client: Client) -> None:
         self._runner, self._client = runner, client
-        self.namespace = client.credentials.namespace
-        self.server = client.credentials.server
+        self.namespace = client.transport.credentials.namespace
+        self.server = client.transport.credentials.server
         # None for the service account of the pod that we run in.
-        self.context = client.credentials.context
+        self.context = client.transport.credentials.context
 
     def whoami(self) -> tuple[str, tuple[str, ...]] | None:
         """None if the API server does not say."""

@@ -4,16 +4,20 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import msgspec
 
-from webhook.cluster.answers import Header, decode_header
-from webhook.cluster.client import ApiError, Client
+from webhook.cluster.answers import decode_header
+from webhook.cluster.client import Client
 from webhook.cluster.freshness import Freshness, Watched
+from webhook.cluster.transport import ApiError
+from webhook.cluster.versions import Versions
 from webhook.model.nesting import at_any_depth
+from webhook.model.query import Query
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +47,15 @@ class _Event(msgspec.Struct):
 _decode_event = at_any_depth(msgspec.json.Decoder(_Event).decode)
 
 
+@dataclass
+class Relist:
+    """From the start of a relist until the cache is fresh again, parts of it may be read ahead."""
+
+    versions: Versions
+    fresh_until: dict[Query, float] = field(default_factory=dict)
+    next_read: dict[Query, float] = field(default_factory=dict)
+
+
 class Watch:
     """Each watch request is short, so that a dead connection shows. After each, the watch is checked against etcd."""
 
@@ -60,12 +73,14 @@ class Watch:
         """`optional_api`: the group and version of a kind that a cluster need not have, and may gain or lose."""
         self._optional_api, self._is_absent = optional_api, False
         self._client, self._path, self._sink, self._params = client, path, sink, params
-        self._stale_after = stale_after
+        self.stale_after = stale_after
         self._request_seconds = max(1, min(int(stale_after / 3), _LONGEST_REQUEST))
         watched = Watched(path, dict(params), single_key_path)
         self._freshness = Freshness(client, watched, stale_after, self._request_seconds)
         self._must_list, self._failures = True, 0
         self.listed = asyncio.Event()
+        self.relist: Relist | None = None
+        self._versions: Versions | None = None
 
     @property
     def fresh_until(self) -> float:
@@ -76,6 +91,12 @@ class Watch:
         return self._freshness.age
 
     async def run(self) -> None:
+        try:
+            await self._list_and_watch()
+        finally:
+            self.relist = None
+
+    async def _list_and_watch(self) -> None:
         while True:
             try:
                 if self._must_list:
@@ -99,55 +120,60 @@ class Watch:
         if not self._is_absent:
             log.warning("the cluster does not serve %s; going on without such objects until it does", self._path)
         self._is_absent = self._must_list = True
+        self.relist = self._versions = None
         self._sink.begin_listing()
         await self._sink.end_listing()
         self._freshness.prove(time.monotonic())
         self.listed.set()
-        await asyncio.sleep(min(1, self._stale_after / 3))
+        await asyncio.sleep(min(1, self.stale_after / 3))
 
     async def _list(self) -> None:
         started, after_stall = time.monotonic(), self._freshness.stalled
         self._freshness.start_over()
         self._sink.begin_listing()
-        await self._read_pages()
+        self._versions = versions = Versions()
+        # A replica whose watch has stalled cannot see evicted pods go, and had better leave the work to another.
+        self.relist = Relist(versions) if self.listed.is_set() and not after_stall else None
+        await self._read_pages(versions)
         await self._sink.end_listing()
         # The new watch may be as stalled as the last, so it has to pass a check of its own.
         if not after_stall:
             self._freshness.prove(started)
         self._must_list = self._is_absent = False
+        if self.relist is None:
+            self._versions = None
         self.listed.set()
 
-    async def _read_pages(self) -> None:
+    async def _read_pages(self, versions: Versions) -> None:
         """The watch starts with the first page. The API server remembers changes for little over a minute, so one
         that started after a longer listing could be told to list again, and that for ever.
         """
         freshness, size = self._freshness, 0
         watching: asyncio.Task[None] | None = None
-        changed: set[tuple[str, str]] = set()
         try:
-            async with aclosing(self._client.pages(self._path, self._params, max(self._stale_after, 10))) as pages:
+            async with aclosing(self._client.pages(self._path, self._params, max(self.stale_after, 10))) as pages:
                 async for page in pages:
                     freshness.version = freshness.version or page.version
                     if page.metadata.continue_ and watching is None:
-                        watching = asyncio.create_task(self._watch_beside_listing(changed))
+                        watching = asyncio.create_task(self._watch_beside_listing())
                     for index, item in enumerate(page.items or ()):
                         if index % BATCH == 0:
                             await asyncio.sleep(0)
                         freshness.count += 1
                         size += len(item)
                         # Every page shows the moment of the first, so what the watch has said since is newer.
-                        if not changed or decode_header(item).key not in changed:
+                        if not (versions and versions.knows_better(decode_header(item).key, page.version)):
                             self._sink.put(item)
         finally:
             if watching is not None and not watching.cancel():
                 watching.result()
         freshness.fit_pages_to(size / max(freshness.count, 1))
 
-    async def _watch_beside_listing(self, changed: set[tuple[str, str]]) -> None:
+    async def _watch_beside_listing(self) -> None:
         while True:
             # If a failure lasts, the watch that follows the listing meets it too, and deals with it.
             with suppress(ApiError, msgspec.DecodeError):
-                await self._apply_events(self._request_seconds, lambda header: changed.add(header.key))
+                await self._apply_events(self._request_seconds)
             await asyncio.sleep(1)
 
     async def _watch_until_stalled(self) -> None:
@@ -158,6 +184,8 @@ class Watch:
         try:
             while not self._freshness.stalled:
                 self._failures, started = 0, time.monotonic()
+                if self.age < self.stale_after / 2:
+                    self.relist = self._versions = None
                 await self._apply_events(self._request_seconds)
                 # Something in between may end every request at once.
                 await asyncio.sleep(max(0, started + 0.5 - time.monotonic()))
@@ -168,26 +196,26 @@ class Watch:
             if not checking.cancel():
                 checking.result()
 
-    async def _apply_events(self, seconds: int, on_change: Callable[[Header], None] = lambda _: None) -> None:
+    async def _apply_events(self, seconds: int) -> None:
         params = {"watch": "1", "resourceVersion": str(self._freshness.version), "allowWatchBookmarks": "true"}
         params |= {**self._params, "timeoutSeconds": str(seconds)}
-        deadline = seconds + max(2, self._stale_after / 6)
+        deadline = seconds + max(2, self.stale_after / 6)
         # Behind a load balancer, a new connection may reach an API server that is well.
         stream = self._client.lines(self._path, params, deadline, then_close=self._freshness.behind)
         count = 0
         async with aclosing(stream) as lines:
             async for line in lines:
                 if line:
-                    self._apply(_decode_event(line), on_change)
+                    self._apply(_decode_event(line))
                 if (count := count + 1) % BATCH == 0:
                     await asyncio.sleep(0)
 
-    def _apply(self, event: _Event, on_change: Callable[[Header], None]) -> None:
+    def _apply(self, event: _Event) -> None:
         header = decode_header(event.object)
         if event.type == "ERROR":
             raise ApiError(header.code, header.message, header.details.retry_after_seconds if header.details else 0)
         if event.type != "BOOKMARK":
-            (self._sink.delete if event.type == "DELETED" else self._sink.put)(event.object)
+            if self._versions is None or self._versions.advance(header.key, header.version):
+                (self._sink.delete if event.type == "DELETED" else self._sink.put)(event.object)
             self._freshness.count += (event.type == "ADDED") - (event.type == "DELETED")
-            on_change(header)
         self._freshness.advance(header.version)

@@ -16,9 +16,9 @@ from webhook.ledger.ledger import Ledger
 from webhook.model.objects import Node, Pod
 from webhook.model.snapshot import Snapshot
 from webhook.model.verdict import RECONCILER, Charge, Decision, Request
-from webhook.policy.matching import Subject
+from webhook.policy.matching import Subject, applying
 from webhook.policy.schema import Policy
-from webhook.policy.tenants import tenant_rules_for
+from webhook.policy.tenants import rules_of
 
 
 def decide(request: Request, snapshot: Snapshot, ledger: Ledger, policy: Policy, now: float) -> Decision:
@@ -40,7 +40,8 @@ def decide(request: Request, snapshot: Snapshot, ledger: Ledger, policy: Policy,
 
     rules = policy.rules_for(subject)
     unmatched = [rule for rule in policy.rules_that_see_all if rule not in rules] if policy.rules_that_see_all else []
-    teams_rules = tenant_rules_for(subject, policy, snapshot) if policy.tenants is not None else ()
+    tenants = policy.tenants
+    teams_rules = () if tenants is None else applying(rules_of(request.namespace, tenants, snapshot), subject)
     if is_being_replaced(pod, ledger, now):
         teams_rules = ()
         rules, unmatched = [rule for rule in rules if rule.check.always_on or rule.check.detaches_pods], []
@@ -75,10 +76,7 @@ def decide(request: Request, snapshot: Snapshot, ledger: Ledger, policy: Policy,
 
 
 def subject_of(request: Request, node: Node | None, snapshot: Snapshot) -> Subject:
-    namespace_labels = snapshot.namespace_labels(request.namespace)
-    return Subject(
-        request.namespace, request.user, request.groups, request.pod, namespace_labels, node, snapshot.workloads
-    )
+    return Subject(request.namespace, request.user, request.groups, request.pod, node, snapshot)
 
 
 def unasked(
@@ -115,12 +113,9 @@ def _cannot_know(request: Request, snapshot: Snapshot) -> Finding:
 
 
 def _evaluate(eviction: Eviction, unmatched: Sequence[ActiveRule], tally: Tally) -> None:
-    finished = eviction.pod.finished
-    for rule in eviction.rules:
-        check = rule.check
-        for finding in (check.evaluate_finished if finished else check.evaluate)(eviction, rule.name):
-            tally.add_finding(eviction, rule, finding)
-    for rule in () if finished else unmatched:
+    for rule, finding in _findings(eviction, eviction.rules):
+        tally.add_finding(eviction, rule, finding)
+    for rule in unmatched if unmatched and not eviction.pod.finished else ():
         for finding in rule.check.evaluate_unmatched(eviction, rule.name):
             tally.add_finding(eviction, rule, finding)
 
@@ -128,9 +123,10 @@ def _evaluate(eviction: Eviction, unmatched: Sequence[ActiveRule], tally: Tally)
 def _findings(eviction: Eviction, rules: Sequence[ActiveRule]) -> Iterator[tuple[ActiveRule, Finding]]:
     finished = eviction.pod.finished
     for rule in rules:
-        check = rule.check
-        for finding in (check.evaluate_finished if finished else check.evaluate)(eviction, rule.name):
-            yield rule, finding
+        # Nearly every check finds nothing, and says so in a way that needs no loop.
+        if findings := (rule.check.evaluate_finished if finished else rule.check.evaluate)(eviction, rule.name):
+            for finding in findings:
+                yield rule, finding
 
 
 def _charge(eviction: Eviction, unmatched: Sequence[ActiveRule], tally: Tally, policy: Policy) -> Charge:

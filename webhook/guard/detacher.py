@@ -5,8 +5,9 @@ import logging
 import math
 import time
 
-from webhook.cluster.client import ApiError, Client
+from webhook.cluster.client import Client
 from webhook.cluster.pod_patch import may_patch_pods, patch_pod
+from webhook.cluster.transport import ApiError
 from webhook.guard.ledger_writer import LedgerWriter
 from webhook.guard.live_state import LiveState
 from webhook.ledger import replacements

@@ -3,11 +3,16 @@
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from webhook.cluster.client import ApiError, Client
+from webhook.cluster.client import Client
+from webhook.cluster.transport import ApiError
 from webhook.engine.decide import decide, subject_of
+from webhook.guard.abridger import Abridger
+from webhook.guard.catching_up import catch_up, has_caught_up
 from webhook.guard.detacher import Detacher
 from webhook.guard.ledger_writer import LedgerWriter, Transaction
 from webhook.guard.live_state import LiveState
@@ -27,24 +32,65 @@ _PARALLEL_READS = 32
 _BRIEF_READ = 2.0
 
 
+class FirstLook(Struct, frozen=True, gc=False):
+    """A request with its pod from the cache, and what memory says of it."""
+
+    request: Request
+    # None: the guard is busy or in doubt, and has not looked.
+    decision: Decision | None = None
+    # Whether that is the answer, and has been recorded. If not, `admit` takes it from here.
+    is_final: bool = False
+
+
 class Guard:
     def __init__(
         self, client: Client, live: LiveState, writer: LedgerWriter, outcomes: OutcomeTracker, reports: Reports
     ) -> None:
         self._client, self._live, self._writer, self._outcomes, self._reports = client, live, writer, outcomes, reports
         self.time_slice, self.detacher = writer.time_slice, Detacher(client, live, writer)
+        self._abridger = Abridger(client, live)
         self._reads = asyncio.Semaphore(_PARALLEL_READS)
         self._waiting = 0
 
-    async def admit(self, request: Request, timeout: float, *, recorded: bool = False) -> tuple[Request, Decision]:
-        """Answer within `timeout`; the request comes back with its pod. `recorded`: an allow is in the log already."""
+    def look_at(self, requests: Sequence[Request]) -> list[FirstLook]:
+        """The hot path: the holds among many requests. Each step is done for all, which is faster than one by one."""
+        if self._live.caches.is_falling_behind() or self._live.ledger_doubt():
+            return [FirstLook(request) for request in requests]
+        started, find = time.monotonic(), self._live.snapshot.pods.get
+        requests = [replace(request, pod=find(request.namespace, request.name)) for request in requests]
+        looks = [FirstLook(request) if self.time_slice.used_up else self._look_at(request) for request in requests]
+        holds = [(look.request, look.decision) for look in looks if look.is_final and look.decision]
+        for request, decision in holds:
+            self.record(request, decision)
+        if holds:
+            self._reports.metrics.time((time.monotonic() - started) / len(looks), len(holds))
+        return looks
+
+    def _look_at(self, request: Request) -> FirstLook:
+        if (pod := request.pod) is not None and pod.abridgement is not None and self._abridger.is_outdated(pod):
+            return FirstLook(request)
+        decision = self._decide(request, self._writer.view, time.time(), known_fresh=True)
+        return FirstLook(request, decision, pod is not None and _is_plain_hold(decision))
+
+    async def admit(
+        self, request: Request, timeout: float, *, recorded: bool = False, first: Decision | None = None
+    ) -> tuple[Request, Decision]:
+        """Answer within `timeout`; the request comes back with its pod.
+
+        `recorded`: an allow is in the log already. `first`: what `look_at` has just made of this request.
+        """
         started = time.monotonic()
-        if self.time_slice.used_up:
+        if (decision := first) is None:
             await self.time_slice.wait_for_next()
-        request = replace(request, pod=self._live.snapshot.pods.get(request.namespace, request.name))
-        decision = self.preview(request)
+            request, decision = self._from_memory(request)
+            # A way out waits for nothing.
+            if self._live.caches.is_falling_behind() and not (decision.verdict == "allow" and decision.unconditional):
+                await catch_up(request, self._live, timeout / 2)
+                # All who waited for one read go on in the same turn of the loop.
+                await self.time_slice.wait_for_next()
+                request, decision = self._from_memory(request)
         # A hold comes from memory, unless memory may be hiding the bypass that the hold recommends.
-        held = decision.verdict == "hold" and decision.detach is None and not self._live.caches.is_stale("Node")
+        held = _is_plain_hold(decision) and not self._live.caches.is_stale("Node")
         if request.pod is None or not (held or request.dry_run):
             request, decision = await self._verify(request, decision, started + timeout - time.monotonic())
         if decision.charge is not None and request.pod is not None and not request.dry_run and not recorded:
@@ -56,15 +102,22 @@ class Guard:
 
     # 1. Decide
 
+    def _from_memory(self, request: Request) -> tuple[Request, Decision]:
+        """A pod whose cached annotations may lack what a new rule reads is read live, like one that is not cached."""
+        pod = self._live.snapshot.pods.get(request.namespace, request.name)
+        request = replace(request, pod=None if pod is None or self._abridger.is_outdated(pod) else pod)
+        return request, self.preview(request)
+
     def preview(self, request: Request) -> Decision:
         """The decision from memory, with nothing spent and nothing recorded."""
         return self._decide(request, self._writer.view, time.time())
 
-    def _decide(self, request: Request, ledger: Ledger, now: float) -> Decision:
-        if request.doubt is None and (doubt := self._live.doubt()):
-            request = replace(request, doubt=doubt)
+    def _decide(self, request: Request, ledger: Ledger, now: float, *, known_fresh: bool = False) -> Decision:
         started = time.perf_counter()
         try:
+            doubt = None if known_fresh or request.doubt is not None else self._live.doubt()
+            if doubt and not has_caught_up(request, self._live):
+                request = replace(request, doubt=doubt)
             return decide(request, self._live.snapshot, ledger, self._live.policy, now)
         except Exception as error:
             return self._after_bug(request, error)
@@ -140,6 +193,7 @@ class Guard:
         async with self._reads:
             pod = await self._client.view("Pod", request.namespace, request.name)
             assert pod is None or isinstance(pod, Pod)
+            pod = pod and self._abridger.abridge(pod)
             if pod is None or not pod.node or not self._reads_node(replace(request, pod=pod)):
                 return replace(request, pod=pod, node=None)
             node = await self._client.view("Node", "", pod.node)
@@ -202,6 +256,10 @@ class Guard:
         refused = decision.verdict != "allow" and not request.dry_run
         if refused and pod is not None and self._writer.view.refusal_is_news(request, decision, now):
             self._writer.enqueue("refusal", pod.uid, lambda ledger: ledger.note_refusal(request, decision, now))
+
+
+def _is_plain_hold(decision: Decision) -> bool:
+    return decision.verdict == "hold" and decision.detach is None
 
 
 def _waits_for_ledger(request: Request, decision: Decision) -> bool:

@@ -7,7 +7,8 @@ import time
 from functools import partial
 
 from webhook.audit.log import AuditLog
-from webhook.cluster.client import ApiError, Client
+from webhook.cluster.client import Client
+from webhook.cluster.transport import ApiError
 from webhook.engine.drains import clock_is_spent, ending
 from webhook.engine.housekeeping import drop_surplus, due_changes, satisfied_clocks
 from webhook.engine.spent_caps import spent_caps

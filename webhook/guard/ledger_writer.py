@@ -9,10 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from webhook.cluster.client import ApiError
 from webhook.cluster.ledger_store import LedgerStore
+from webhook.cluster.transport import ApiError
 from webhook.guard.metrics import Metrics
 from webhook.guard.time_slice import TimeSlice
+from webhook.guard.write_turns import WriteTurns
 from webhook.ledger.format import encode_document
 from webhook.ledger.ledger import Ledger
 from webhook.ledger.pace import WritePacer
@@ -59,7 +60,8 @@ class LedgerWriter:
         self._wake = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._serials = itertools.count()
-        self._pacer = WritePacer()
+        self._pacer, self._turns = WritePacer(), WriteTurns()
+        store.listeners.append(lambda: self._turns.see(store.next_writers))
         store.listeners.append(self._rebuild_view)
         store.on_replaced = lambda known: self.enqueue("absorb", store.version, lambda ledger: ledger.absorb(known))
 
@@ -96,22 +98,37 @@ class LedgerWriter:
         conflicts = 0
         while True:
             await self._wake.wait()
+            await self._turns.wait()
             self._wake.clear()
-            if await self._write_once():
+            # Evictions that come one at a time never put a replica in the line, and so never wait in it.
+            if await self._write_once(busy=len(self._transactions) > (0 if conflicts else 1)):
                 conflicts = 0
             else:
-                # Without a random pause, the replica nearest to the API server could win every time.
                 conflicts += 1
-                await asyncio.sleep(random.uniform(0, 0.005 * min(conflicts - 1, 10)))
+                if conflicts > 1:
+                    await self._after_repeated_conflicts(conflicts)
                 self._wake.set()
 
-    async def _write_once(self) -> bool:
+    async def _after_repeated_conflicts(self, conflicts: int) -> None:
+        """Who wrote last knows the new version first, and so could win every time."""
+        if not self._turns.in_line:
+            try:
+                await self._store.set_next_writers(self._turns.line_with_us_first())
+                return
+            except ApiError as error:
+                log.warning("cannot ask for a turn at the ledger: %s", error)
+        # The rival may be of a release that takes no turns.
+        await asyncio.sleep(random.uniform(0, 0.005 * min(conflicts - 1, 10)))
+
+    async def _write_once(self, *, busy: bool) -> bool:
         """False: another replica wrote first, and the transactions must be tried again."""
         transactions, self._transactions = self._transactions, []
         if problem := self._store.problem:
             self._give_up(transactions, problem)
             return True
         version, queued, draft = self._store.version, dict(self._queued), self.view.copy()
+        # What is queued rides along with this write, and needs none of its own.
+        self._stop_timer()
         draft.expire(time.time())
         answers, pause = await self._attempt(transactions, draft), 0.0
         try:
@@ -124,7 +141,9 @@ class LedgerWriter:
                     log.warning("cannot write the ledger: it would leave no room for a freeze")
                     self._give_up(transactions, "the ledger is full")
                     return True
-                stored = await self._store.write(draft, text, version)
+                started = time.monotonic()
+                stored = await self._store.write(draft, text, version, self._turns.line_after_us(busy=busy))
+                self._turns.tried(time.monotonic() - started)
                 self._metrics.ledger_writes.labels("ok" if stored else "conflict").inc()
                 if not stored:
                     self._transactions[:0] = answers
@@ -179,6 +198,11 @@ class LedgerWriter:
     def _wake_in(self, delay: float) -> None:
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(delay, self._on_timer)
+
+    def _stop_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
 
     def _on_timer(self) -> None:
         self._timer = None

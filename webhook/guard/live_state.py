@@ -14,6 +14,9 @@ class LiveState:
 
     def doubt(self) -> str | None:
         """Why no decision can be trusted at the moment, if none can."""
-        if doubt := self.caches.doubt() or self.store.problem:
-            return doubt
+        return self.caches.doubt() or self.ledger_doubt()
+
+    def ledger_doubt(self) -> str | None:
+        if self.store.problem:
+            return self.store.problem
         return "the guard has lost sight of its ledger" if time.monotonic() > self.store.watch.fresh_until else None

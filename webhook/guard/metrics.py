@@ -53,9 +53,9 @@ class Metrics(Collector):
             for lift in decision.lifted_by if decision.verdict == "allow" else ():
                 self._ways_out.labels(lift.way).inc()
 
-    def time(self, seconds: float) -> None:
-        self._durations[bisect.bisect_left(_BUCKETS, seconds)] += 1
-        self._total_duration += seconds
+    def time(self, seconds_each: float, count: int = 1) -> None:
+        self._durations[bisect.bisect_left(_BUCKETS, seconds_each)] += count
+        self._total_duration += seconds_each * count
 
     def collect(self) -> Iterator[Metric]:
         decisions = CounterMetricFamily("drainguard_decisions", "Verdicts given.", labels=["verdict", "dry_run"])

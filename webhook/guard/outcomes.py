@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from webhook.audit.record import Outcome, PodFacts
 from webhook.cluster.caches import Caches
-from webhook.cluster.client import ApiError, Client
+from webhook.cluster.client import Client
+from webhook.cluster.transport import ApiError
 from webhook.guard.departures import How, has_gone, how_it_went
 from webhook.guard.ledger_writer import Change, LedgerWriter
 from webhook.guard.reports import Reports

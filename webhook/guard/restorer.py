@@ -5,13 +5,15 @@ import logging
 import time
 
 from webhook.checks.replace_first.restoring import Restore
-from webhook.cluster.client import ApiError, Client
+from webhook.cluster.client import Client
 from webhook.cluster.pod_patch import patch_pod
+from webhook.cluster.transport import ApiError
 from webhook.engine.restores import adoption_of, ending_of, may_have_own_cost_back, outdated_records, restore_of
 from webhook.guard.ledger_writer import LedgerWriter
 from webhook.guard.live_state import LiveState
 from webhook.ledger.ledger import Ledger
 from webhook.ledger.replacements import MISSING_RIGHTS
+from webhook.model.abridging import abridged_like
 from webhook.model.detachment import OWN_COST, REPLACING, Patch, detachment_of, own_cost_patch, restore_patch
 from webhook.model.errors import InputError
 from webhook.model.objects import Node, Pod
@@ -98,4 +100,4 @@ class Restorer:
 
 def _own_cost_back(cached: Pod, live: Pod) -> Patch | None:
     # Otherwise it may have been detached and put back again, and be needed for that.
-    return own_cost_patch(live) if live.annotations == cached.annotations else None
+    return own_cost_patch(live) if abridged_like(live, cached).annotations == cached.annotations else None

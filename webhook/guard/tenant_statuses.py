@@ -6,8 +6,9 @@ import time
 
 import msgspec
 
-from webhook.cluster.client import ApiError, Client
+from webhook.cluster.client import Client
 from webhook.cluster.lease import Lease
+from webhook.cluster.transport import ApiError
 from webhook.guard.live_state import LiveState
 from webhook.model.kinds import KINDS, Namespace
 from webhook.model.tenancy import KIND, EvictionPolicy, Status

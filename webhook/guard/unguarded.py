@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from webhook.audit.record import PodFacts
-from webhook.cluster.client import ApiError
+from webhook.cluster.transport import ApiError
 from webhook.guard.departures import How, active_siblings, has_gone, how_it_went, owner_wanted_it_gone
 from webhook.guard.ledger_writer import LedgerWriter
 from webhook.guard.live_state import LiveState
@@ -13,9 +13,10 @@ from webhook.guard.outcomes import CLOCK_MARGIN
 from webhook.guard.reports import Reports
 from webhook.model.objects import Pod
 
-# Time for a replica that allowed the pod without waiting for the ledger to write that down, and for the news of a
-# rollout to reach the cache.
+# Time for the news of a rollout to reach the cache.
 _GRACE = 1.5
+# An allow that rests on a way out does not wait for the ledger, and its replica may need several tries to write it.
+_GRACE_FOR_A_WAY_OUT = 10.0
 
 
 class _Suspect(NamedTuple):
@@ -23,6 +24,7 @@ class _Suspect(NamedTuple):
     facts: PodFacts
     how: How
     at: float
+    grace: float
     siblings: int
     # If our cache was behind for longer than the ledger remembers, the ledger's silence proves nothing.
     remembered_until: float
@@ -38,15 +40,20 @@ class UnguardedEvictions:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(0.5)
-            await self._judge_suspects()
+            # Any later, and the ledger might have forgotten the pod.
+            await self._judge_suspects(self._caches.stale_after / 2)
 
     async def finish(self) -> None:
         if self._suspects:
             await asyncio.sleep(_GRACE)
-            await self._judge_suspects()
+            await self._judge_suspects(_GRACE)
 
-    async def _judge_suspects(self) -> None:
-        due = {uid: suspect for uid, suspect in self._suspects.items() if time.time() - suspect.at >= _GRACE}
+    async def _judge_suspects(self, longest_grace: float) -> None:
+        due = {
+            uid: suspect
+            for uid, suspect in self._suspects.items()
+            if time.time() - suspect.at >= min(suspect.grace, longest_grace)
+        }
         if any(suspect.how != "deleted" and not self._writer.view.has(uid) for uid, suspect in due.items()):
             try:
                 await self._store.refresh()
@@ -94,4 +101,11 @@ class UnguardedEvictions:
                 departing=departing,
             )
             until = watches["Pod"].fresh_until + CLOCK_MARGIN
-            self._suspects[old.uid] = _Suspect(old, facts, how, time.time(), active_siblings(old, snapshot), until)
+            grace = _GRACE_FOR_A_WAY_OUT if how != "deleted" and self._has_way_out(old.node) else _GRACE
+            siblings = active_siblings(old, snapshot)
+            self._suspects[old.uid] = _Suspect(old, facts, how, time.time(), grace, siblings, until)
+
+    def _has_way_out(self, name: str) -> bool:
+        """For some caller."""
+        policy, node = self._live.policy, self._caches.snapshot.nodes.get(name)
+        return bool(policy.exempt or policy.mode == "Warn" or (node and (node.bypass or policy.is_lost(node))))

@@ -53,6 +53,7 @@ SECTIONS: tuple[LedgerSection[Any], ...] = (
     TENANT_HOLDS,
 )
 Document = dict[str, Any]
+_WHOLE = msgspec.defstruct("Whole", [(section.name, section.stored_as) for section in SECTIONS])
 # By section, the keys whose values were damaged; or None, if the whole section was.
 Losses = dict[str, list[str] | None]
 
@@ -95,6 +96,9 @@ def decode_document(text: str) -> Document:
         raise
     except InputError as error:
         raise DamagedLedgerError(str(error)) from error
+    # Every replica reads every write. One check of the whole is quicker than looking for damage section by section.
+    if not _fault(document, _WHOLE):
+        return document
     types = {section.name: section.stored_as for section in SECTIONS}
     faults = {name: fault for name, value in document.items() if (fault := _fault(value, types.get(name, Any)))}
     if not faults:

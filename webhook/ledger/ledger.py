@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping
 from typing import Self, TypeVar
 
+from webhook.ledger.asks import ASKS
 from webhook.ledger.bypasses import IGNORED_BYPASSES, Standing, standing
 from webhook.ledger.counters import COUNTERS, with_one_more
 from webhook.ledger.drains import DRAINS, Drain, advanced, is_moving, is_wanted
@@ -82,7 +83,7 @@ class Ledger:
     @property
     def pod_count(self) -> int:
         """At least as many as there are pods that it `has`."""
-        return len(self.entries) + sum(map(len, self._just_gone.values()))
+        return len(self.entries) + (sum(map(len, self._just_gone.values())) if self._just_gone else 0)
 
     def used(self, counter: str, window: float, now: float, apart_from: str = "") -> int:
         """Evictions in the window. One that is not confirmed counts whatever its age, as it may still happen."""
@@ -255,6 +256,8 @@ class Ledger:
         drain = self.drains.get(node)
         if drain is not None and drain["asked"] == last_asked:
             del self.drains[node]
+            # Or the node's next drain could find its time to ask already over.
+            self[ASKS].pop(node, None)
             if is_moving(drain, now) and is_wanted(drain, now):
                 self._restart_waits(node, now)
 

@@ -8,7 +8,7 @@ BYTES_A_SECOND = 500_000
 # What may be written at once after a quiet spell: more than the drain of a thousand pods needs.
 RESERVE_BYTES = 50_000_000
 # An eviction that a way out let go must be in the ledger before other replicas take it for an unguarded one.
-_LONGEST_PAUSE = 1.0
+LONGEST_PAUSE = 1.0
 
 
 class WritePacer:
@@ -18,5 +18,5 @@ class WritePacer:
     def pause_after(self, size: int, now: float) -> float:
         """The seconds to wait after a write of this many bytes. What arrives meanwhile shares the next."""
         free_until = now + RESERVE_BYTES / BYTES_A_SECOND
-        self._paid_off_at = min(max(self._paid_off_at, now) + size / BYTES_A_SECOND, free_until + _LONGEST_PAUSE)
+        self._paid_off_at = min(max(self._paid_off_at, now) + size / BYTES_A_SECOND, free_until + LONGEST_PAUSE)
         return max(self._paid_off_at - free_until, 0)

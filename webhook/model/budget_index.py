@@ -15,16 +15,16 @@ _Shelf = dict[str, tuple[Budget, Selector]]
 
 class BudgetIndex:
     def __init__(self) -> None:
-        self._by_name: dict[tuple[str, str], Budget] = {}
+        self.by_namespace: dict[str, dict[str, Budget]] = {}
         # By namespace, label key and label value.
         self._shelves: dict[str, dict[str, dict[str | None, _Shelf]]] = {}
         self._filed_under: dict[tuple[str, str], _Label] = {}
 
     def get(self, namespace: str, name: str) -> Budget | None:
-        return self._by_name.get((namespace, name))
+        return self.by_namespace.get(namespace, {}).get(name)
 
     def __iter__(self) -> Iterator[Budget]:
-        return iter(self._by_name.values())
+        return (budget for budgets in self.by_namespace.values() for budget in budgets.values())
 
     def replace(self, old: Budget | None, new: Budget | None) -> None:
         if old is not None:
@@ -51,11 +51,11 @@ class BudgetIndex:
         rest = tuple(each for each in requirements if each is not chosen)
         shelf = by_key.setdefault(key, {}).setdefault(value, {})
         shelf[budget.name] = budget, Selector(rest) if rest else EVERYTHING
-        self._by_name[budget.namespace, budget.name] = budget
+        self.by_namespace.setdefault(budget.namespace, {})[budget.name] = budget
         self._filed_under[budget.namespace, budget.name] = key, value
 
     def _take(self, budget: Budget) -> None:
-        del self._by_name[budget.namespace, budget.name]
+        drop_from(self.by_namespace, budget.namespace, budget.name)
         key, value = self._filed_under.pop((budget.namespace, budget.name))
         by_value = self._shelves[budget.namespace][key]
         drop_from(by_value, value, budget.name)

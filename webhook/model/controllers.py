@@ -6,7 +6,11 @@ from typing import ClassVar
 from webhook.model import objects, wire
 from webhook.model.marks import marks_among
 from webhook.model.pod_requests import ResourceSpec, requests_of
+from webhook.model.selectors import Labels
+from webhook.model.sharing import shared, shared_owner, shared_resources, with_shared_values
 from webhook.model.wire import Wire
+
+_NO_LABELS: Labels = {}
 
 
 class _TemplateMetadata(Wire, frozen=True):
@@ -59,17 +63,18 @@ class _Controller(Wire, frozen=True):
         # A cluster keeps many old ReplicaSets for each Deployment, whose own labels are the ones that count.
         speaks_for_itself = self.KIND != "Job" and (owner is None or owner.kind != "Deployment")
         template = self.spec.template.spec if self.KIND != "Deployment" and self.spec.replicas else None
+        labels = self.spec.template.metadata.labels
         return objects.Controller(
             kind=self.KIND,
             namespace=intern(meta.namespace),
             name=meta.name,
             uid=meta.uid or f"{self.KIND}/{meta.namespace}/{meta.name}",
-            owner=owner,
+            owner=shared_owner(owner) if owner else None,
             replicas=None if self.KIND == "Job" else self.spec.replicas,
-            pod_labels=(self.spec.template.metadata.labels or {}) if speaks_for_itself else {},
-            pod_requests=requests_of(template) if template else None,
+            pod_labels=with_shared_values(labels) if labels and speaks_for_itself else _NO_LABELS,
+            pod_requests=shared_resources(requests_of(template)) if template else None,
             stray_marks=marks_among(meta.annotations, meta.labels),
-            rollout=self._rollout(status) if self.KIND == "Deployment" else None,
+            rollout=shared(self._rollout(status)) if self.KIND == "Deployment" else None,
             failure=wire.excerpt(failure.message or failure.reason) if failure else None,
             starts_in_order=self.KIND == "StatefulSet" and self.spec.pod_management_policy != "Parallel",
             rolling_to="" if (self.spec.update_strategy or _Strategy()).type == "OnDelete" else status.update_revision,

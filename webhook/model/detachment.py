@@ -23,6 +23,7 @@ _REPLICA_SET_UID = "drainguard.io/replicaset-uid"
 OWN_COST = "drainguard.io/own-deletion-cost"
 _RESTORED_BECAUSE = "drainguard.io/restored-because"
 _COST = "controller.kubernetes.io/pod-deletion-cost"
+ANNOTATIONS = (SINCE, _RULE, _REPLICAS, _REPLICA_SET, _REPLICA_SET_UID, OWN_COST, _RESTORED_BECAUSE, _COST)
 _HIGHEST_COST = str(2**31 - 1)
 # Anybody who may edit a pod can write these marks, and a time from them goes into the ledger.
 _LATEST = 2**33

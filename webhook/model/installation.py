@@ -1,4 +1,4 @@
-"""The objects through which the API server reaches the guard. Only commands read them."""
+"""The objects through which the API server reaches the guard."""
 
 from datetime import datetime
 from typing import Any, TypeVar

@@ -10,7 +10,7 @@ from typing import TypeVar
 import msgspec
 
 T = TypeVar("T")
-Data = bytes | msgspec.Raw
+Data = bytes | bytearray | msgspec.Raw
 
 DEEPEST = 100
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')

@@ -17,6 +17,8 @@ from webhook.model.taints import LOST_NODE_TAINTS, Taint, Toleration
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
 TEMPLATE_HASH = "pod-template-hash"
+CONFIG_MIRROR = "kubernetes.io/config.mirror"
+CONFIG_SOURCE = "kubernetes.io/config.source"
 BYPASS_UNTIL = "drainguard.io/bypass-until"
 BYPASS_REASON = "drainguard.io/bypass-reason"
 BYPASS_BY = "drainguard.io/bypass-by"
@@ -28,6 +30,8 @@ _KEY = attrgetter("key")
 _FINISHED = ("Succeeded", "Failed")
 
 Resources = Mapping[str, int]
+# The keys of annotations, each with how many characters of its value are read.
+Wanted = frozenset[tuple[str, int]]
 
 
 class View(Protocol):
@@ -125,6 +129,12 @@ class Deletion(Struct, frozen=True, gc=False):
     deadline: float
 
 
+class Abridgement(Struct, frozen=True, gc=False):
+    wanted: Wanted
+    # Of all the annotations. It means nothing to another process.
+    digest: int
+
+
 class Pod(Struct, frozen=True, gc=False):
     namespace: str
     name: str
@@ -160,6 +170,8 @@ class Pod(Struct, frozen=True, gc=False):
     edited: bool = False
     # What the scheduler counts for it while such a resize is not complete.
     resizing: Resources | None = None
+    # None: it has all its annotations.
+    abridgement: Abridgement | None = None
 
     @property
     def room_taken(self) -> Resources:
@@ -184,10 +196,7 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def static(self) -> bool:
         annotations = self.annotations
-        return (
-            "kubernetes.io/config.mirror" in annotations
-            or annotations.get("kubernetes.io/config.source", "api") != "api"
-        )
+        return CONFIG_MIRROR in annotations or annotations.get(CONFIG_SOURCE, "api") != "api"
 
     @property
     def taken_by_drain(self) -> bool:

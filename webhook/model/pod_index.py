@@ -1,11 +1,14 @@
 """All pods, by name, node and owner."""
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from webhook.model.objects import Pod, PodTerm
+from webhook.model.objects import Placement, Pod, PodTerm
+from webhook.model.packed_annotations import packed
+from webhook.model.sharing import shared, shared_owner, shared_resources, with_shared_values
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -24,7 +27,7 @@ def drop_from(groups: dict[K, dict[str, V]], group: K, key: str) -> None:
 
 class PodIndex:
     def __init__(self) -> None:
-        self._by_namespace: dict[str, dict[str, Pod]] = {}
+        self.by_namespace: dict[str, dict[str, Pod]] = {}
         self._by_node: dict[str, dict[str, Pod]] = {}
         self._by_owner: dict[str, dict[str, Pod]] = {}
         self._serving: dict[str, int] = {}
@@ -37,14 +40,14 @@ class PodIndex:
         self.outages: dict[str, str] = {}
 
     def get(self, namespace: str, name: str) -> Pod | None:
-        pods = self._by_namespace.get(namespace)
+        pods = self.by_namespace.get(namespace)
         return pods.get(name) if pods else None
 
     def namespaces(self) -> Collection[str]:
-        return self._by_namespace.keys()
+        return self.by_namespace.keys()
 
     def in_namespace(self, namespace: str) -> Collection[Pod]:
-        return self._by_namespace.get(namespace, _NOBODY).values()
+        return self.by_namespace.get(namespace, _NOBODY).values()
 
     def on_node(self, node: str) -> Collection[Pod]:
         return self._by_node.get(node, _NOBODY).values()
@@ -57,14 +60,16 @@ class PodIndex:
         return self._serving.get(uid, 0)
 
     def __iter__(self) -> Iterator[Pod]:
-        for pods in self._by_namespace.values():
+        for pods in self.by_namespace.values():
             yield from pods.values()
 
-    def anti_affinities(self, namespace: str) -> Iterator[tuple[PodTerm, Collection[Pod]]]:
-        """The anti-affinities that may keep a pod of this namespace away, each with the placed pods that have it."""
-        for scope in (namespace, ANY_NAMESPACE):
-            for term, pods in self._repelling.get(scope, {}).items():
-                yield term, pods.values()
+    def anti_affinities(self, namespace: str) -> Iterator[PodTerm]:
+        """The anti-affinities of placed pods that may keep a pod of this namespace away."""
+        return chain(self._repelling.get(namespace, ()), self._repelling.get(ANY_NAMESPACE, ()))
+
+    def holders_of(self, term: PodTerm) -> Collection[Pod]:
+        """The placed pods that have this anti-affinity."""
+        return self._repelling.get(scope_of(term), {}).get(term, _NOBODY).values()
 
     def replace(self, old: Pod | None, new: Pod | None) -> None:
         """Put `new` where `old` was. Either may be None; they have the same name but perhaps not the same UID."""
@@ -94,39 +99,39 @@ class PodIndex:
     def _sharing(self, pod: Pod) -> Pod:
         """Reuse what a sibling holds already. This is most of what makes a pod small."""
         siblings = self._by_owner.get(pod.owners[0].uid) if pod.owners else None
-        if not siblings:
-            return pod
-        twin = next(reversed(siblings.values()))
+        twin = next(reversed(siblings.values())) if siblings else None
+        owners = twin.owners if twin and twin.owners == pod.owners else tuple(map(shared_owner, pod.owners))
         return replace(
             pod,
-            labels=twin.labels if twin.labels == pod.labels else pod.labels,
-            annotations=twin.annotations if twin.annotations == pod.annotations else pod.annotations,
-            owners=twin.owners if twin.owners == pod.owners else pod.owners,
-            controller=twin.controller if twin.controller == pod.controller else pod.controller,
-            placement=twin.placement if twin.placement == pod.placement else pod.placement,
+            labels=twin.labels if twin and twin.labels == pod.labels else with_shared_values(pod.labels),
+            annotations=packed(pod.annotations, twin.annotations) if twin else pod.annotations,
+            owners=owners,
+            controller=owners[pod.owners.index(pod.controller)] if pod.controller in pod.owners else pod.controller,
+            placement=twin.placement if twin and twin.placement == pod.placement else _shared_parts(pod.placement),
+            started_at=pod.created_at if pod.started_at == pod.created_at else pod.started_at,
         )
 
     def _link(self, pod: Pod) -> None:
-        self._by_namespace.setdefault(pod.namespace, {})[pod.name] = pod
+        self.by_namespace.setdefault(pod.namespace, {})[pod.name] = pod
         self._count_serving(pod, 1)
         for owner in pod.owners:
             self._by_owner.setdefault(owner.uid, {})[pod.uid] = pod
         if pod.node:
             self._by_node.setdefault(pod.node, {})[pod.uid] = pod
             for term in pod.placement.anti_affinity if not pod.finished else ():
-                self._repelling.setdefault(_scope(term), {}).setdefault(term, {})[pod.uid] = pod
+                self._repelling.setdefault(scope_of(term), {}).setdefault(term, {})[pod.uid] = pod
 
     def _unlink(self, pod: Pod) -> None:
-        drop_from(self._by_namespace, pod.namespace, pod.name)
+        drop_from(self.by_namespace, pod.namespace, pod.name)
         drop_from(self._by_node, pod.node, pod.uid)
         self._count_serving(pod, -1)
         for owner in pod.owners:
             drop_from(self._by_owner, owner.uid, pod.uid)
         for term in pod.placement.anti_affinity:
-            if (terms := self._repelling.get(_scope(term))) is not None:
+            if (terms := self._repelling.get(scope_of(term))) is not None:
                 drop_from(terms, term, pod.uid)
                 if not terms:
-                    del self._repelling[_scope(term)]
+                    del self._repelling[scope_of(term)]
 
     def _count_serving(self, pod: Pod, change: int) -> None:
         if pod.ready and pod.active and (owner := pod.controller) is not None:
@@ -145,5 +150,15 @@ class PodIndex:
             drop_from(self.displaced, owner.uid, next(iter(waiting)))
 
 
-def _scope(term: PodTerm) -> str:
+def _shared_parts(placement: Placement) -> Placement:
+    return replace(
+        placement,
+        requests=shared_resources(placement.requests),
+        tolerations=shared(placement.tolerations),
+        node_selector=shared(placement.node_selector),
+        node_terms=shared(placement.node_terms),
+    )
+
+
+def scope_of(term: PodTerm) -> str:
     return term.namespaces[0] if term.namespace_selector is None and len(term.namespaces) == 1 else ANY_NAMESPACE

@@ -72,6 +72,15 @@ class Snapshot:
             return self.workloads.of_kind(kind)
         return iter(self._tables[kind].values())
 
+    def by_namespace(self, kind: str) -> dict[str, Mapping[str, View]]:
+        """By namespace ("" if the kind has none) and name. Namespaces that come later do not show in it."""
+        if kind == "Pod":
+            return dict(self.pods.by_namespace)
+        if kind == "PodDisruptionBudget":
+            return dict(self.budgets.by_namespace)
+        groups = self.workloads.by_namespace if kind in CONTROLLER_KINDS else self._by_namespace
+        return {namespace: views for (their_kind, namespace), views in groups.items() if their_kind == kind}
+
     def put(self, view: View) -> View | None:
         """Add or update an object, and return what stood under its name."""
         kind, namespace, name = identity(view)

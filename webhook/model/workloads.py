@@ -11,30 +11,29 @@ _DEEPEST = 5
 
 class Workloads:
     def __init__(self) -> None:
-        self._by_namespace: dict[tuple[str, str], dict[str, Controller]] = {}
+        self.by_namespace: dict[tuple[str, str], dict[str, Controller]] = {}
         self._by_uid: dict[str, Controller] = {}
         self._by_owner: dict[str, dict[str, Controller]] = {}
         self._labelled: dict[str, dict[str, Controller]] = {}
 
     def get(self, kind: str, namespace: str, name: str) -> Controller | None:
-        controllers = self._by_namespace.get((kind, namespace))
+        controllers = self.by_namespace.get((kind, namespace))
         return controllers.get(name) if controllers else None
 
     def of_kind(self, kind: str) -> Iterator[Controller]:
-        # A copy, since a caller may pause while controllers of other kinds come and go.
-        for (their_kind, _), controllers in list(self._by_namespace.items()):
+        for (their_kind, _), controllers in self.by_namespace.items():
             if their_kind == kind:
                 yield from controllers.values()
 
     def replace(self, old: Controller | None, new: Controller | None) -> None:
         if old is not None:
-            drop_from(self._by_namespace, (old.kind, old.namespace), old.name)
+            drop_from(self.by_namespace, (old.kind, old.namespace), old.name)
             self._by_uid.pop(old.uid, None)
             drop_from(self._labelled, old.namespace, old.uid)
             if old.owner:
                 drop_from(self._by_owner, old.owner.uid, old.uid)
         if new is not None:
-            self._by_namespace.setdefault((new.kind, new.namespace), {})[new.name] = new
+            self.by_namespace.setdefault((new.kind, new.namespace), {})[new.name] = new
             self._by_uid[new.uid] = new
             if new.pod_labels:
                 self._labelled.setdefault(new.namespace, {})[new.uid] = new

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from webhook.audit.history.format import StoredHistory
 from webhook.audit.history.store import HistoryStore
-from webhook.cluster.client import ApiError, connect
+from webhook.cluster.client import connect
+from webhook.cluster.transport import ApiError
 from webhook.model.errors import InputError
 
 

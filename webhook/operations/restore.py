@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.cluster.client import Json
 from webhook.cluster.session import ForbiddenError, Session
+from webhook.cluster.transport import Json
 from webhook.engine.restores import may_have_own_cost_back
 from webhook.ledger import replacements
 from webhook.ledger.format import CONFIG_MAP, LEDGER_KEY, DamagedLedgerError, decode_document, encode_document

@@ -2,14 +2,18 @@
 
 from typing import Any
 
+from webhook.checks.base import ActiveRule
 from webhook.ledger.drains import is_moving
 from webhook.ledger.holds import current_holds, split_hold_key
 from webhook.model.errors import InputError
 from webhook.model.objects import pods_left
 from webhook.model.query import Need, Query
+from webhook.model.tenancy import is_tenant_rule, namespace_of
 from webhook.model.times import format_time
 from webhook.operations.replacements import read_replacements
 from webhook.operations.state_reader import StateReader
+from webhook.operations.tenants import with_tenants_from_status
+from webhook.policy.tenants import rules_of
 
 Json = dict[str, Any]
 
@@ -25,7 +29,8 @@ def read_status(reader: StateReader) -> Json:
     state, now, uncounted = reader.state, reader.now, {query.node for query in reader.source.read(on_nodes)}
     ledger, freeze = state.ledger, state.ledger.freeze
     reader.warn_of_ignored_bypasses(state.snapshot.nodes)
-    uses = [(rule.name, use) for rule in state.policy.rules for use in rule.check.budgets(rule.name, ledger, now)]
+    rules = (*state.policy.active_rules, *_teams_rules(reader))
+    uses = [(rule.name, use) for rule in rules for use in rule.check.budgets(rule.name, ledger, now)]
     budgets = [
         {"rule": rule, "per": use.per, "scope": use.scope or None, "used": use.used}
         | {"max": use.max, "windowSeconds": use.window}
@@ -72,6 +77,20 @@ def read_status(reader: StateReader) -> Json:
             for key, since in sorted(current_holds(ledger.holds, now), key=lambda hold: hold[1])
         ],
     }
+
+
+def _teams_rules(reader: StateReader) -> list[ActiveRule]:
+    """Of the namespaces that have something counted. A counter's name starts with its rule's."""
+    state = reader.state
+    counting = (counter.partition(" ")[0] for counter in state.ledger.counters())
+    namespaces = sorted({namespace_of(rule) for rule in counting if is_tenant_rule(rule)})
+    reader.read(Need(Query("EvictionPolicy", each), "a team's budgets are not shown") for each in namespaces)
+    policy = with_tenants_from_status(state.policy, state.snapshot) if reader.no_policy else state.policy
+    if policy.tenants is None:
+        return []
+    if policy.matches_namespace_labels:
+        reader.read(Need(Query("Namespace", name=each), "a team's budgets may not be shown") for each in namespaces)
+    return [rule for each in namespaces for rule in rules_of(each, policy.tenants, state.snapshot)]
 
 
 def _until(until: float, user: str, reason: str) -> Json:

@@ -1,16 +1,18 @@
 """Which evictions a rule or an exemption applies to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Annotated
 
 from msgspec import Struct
 from pydantic import AfterValidator, Field
 
+from webhook.checks.base import ActiveRule
 from webhook.model.detachment import REPLACING
 from webhook.model.fields import AnySelector, Section, TaintPattern, glob_matcher
 from webhook.model.objects import Node, Pod
-from webhook.model.selectors import EVERYTHING, Labels
+from webhook.model.selectors import EVERYTHING, Requirement
+from webhook.model.snapshot import Snapshot
 from webhook.model.taints import any_named
 from webhook.model.workloads import Workloads
 
@@ -47,9 +49,9 @@ class Match(Section):
             "users": lambda s: users(s.user),
             "groups": lambda s: any(map(groups, s.groups)),
             "node_taints": lambda s: s.node and any_named(s.node.taints, self.node_taints),
-            "owner_kinds": lambda s: s.pod and any(map(kinds, _owner_kinds(s.pod, s.workloads))),
+            "owner_kinds": lambda s: s.pod and any(map(kinds, _owner_kinds(s.pod, s.snapshot.workloads))),
             "pod_selector": lambda s: s.pod and pods(s.pod.labels),
-            "namespace_selector": lambda s: in_namespaces(s.namespace_labels),
+            "namespace_selector": lambda s: in_namespaces(s.snapshot.namespace_labels(s.namespace)),
             "node_selector": lambda s: s.node and nodes(s.node.labels),
         }
         return tuple(tests[name] for name in Match.model_fields if getattr(self, name) is not None)
@@ -78,9 +80,20 @@ class Subject(Struct, frozen=True, gc=False):
     user: str
     groups: tuple[str, ...]
     pod: Pod | None
-    namespace_labels: Labels
     node: Node | None
-    workloads: Workloads
+    snapshot: Snapshot
+
+
+def applying(rules: Iterable[ActiveRule], subject: Subject) -> list[ActiveRule]:
+    labels, found = subject.pod.labels if subject.pod else {}, []
+    for rule in rules:
+        if rule.applies_to is None:
+            found.append(rule)
+        elif (label := rule.label_needed) is not None and labels.get(label.key) not in label.values:
+            continue
+        elif rule.applies_to(subject):
+            found.append(rule)
+    return found
 
 
 class Scoped(Section):
@@ -96,3 +109,9 @@ class Scoped(Section):
         if self.except_ or len(self.match.conditions) > 1:
             return self.applies_to
         return next(iter(self.match.conditions), None)
+
+    @property
+    def label_needed(self) -> Requirement | None:
+        """A label that every pod has to which it applies, if there is one."""
+        requirements = self.match.pod_selector.selector.requirements if self.match.pod_selector else ()
+        return next((each for each in requirements if each.operator == "In"), None)

@@ -19,7 +19,7 @@ from webhook.model.objects import Node
 from webhook.model.snapshot import Snapshot
 from webhook.model.taints import any_named
 from webhook.model.verdict import RECONCILER, Action
-from webhook.policy.matching import Match, Scoped, Subject
+from webhook.policy.matching import Match, Scoped, Subject, applying
 
 # The only keys that a file may set to null.
 NULLABLE_KEYS = ("includedTaints", "gracePeriodSeconds", "maxHold")
@@ -80,6 +80,7 @@ class Rule(_WithChecks):
             contact=self.contact,
             message=self.message,
             applies_to=self.quickest_test,
+            label_needed=self.label_needed,
         )
 
     @model_validator(mode="after")
@@ -118,8 +119,7 @@ class Tenants(Scoped):
         return self
 
     def covers(self, namespace: str, snapshot: Snapshot) -> bool:
-        labels = snapshot.namespace_labels(namespace)
-        return self.applies_to(Subject(namespace, "", (), None, labels, None, snapshot.workloads))
+        return self.applies_to(Subject(namespace, "", (), None, None, snapshot))
 
 
 class Taints(Scoped):
@@ -195,7 +195,7 @@ class Policy(Section):
         return (*always[:leading], *(rule.active for rule in self.rules), *always[leading:])
 
     def rules_for(self, subject: Subject) -> list[ActiveRule]:
-        rules = [rule for rule in self.active_rules if rule.applies_to is None or rule.applies_to(subject)]
+        rules = applying(self.active_rules, subject)
         if subject.user == RECONCILER:
             rules.append(ActiveRule(self.taints.protect.key, self.taints.protect))
         return rules

@@ -13,7 +13,7 @@ from webhook.model.errors import InputError
 from webhook.model.snapshot import Snapshot
 from webhook.model.tenancy import MOST_SPEC_BYTES, EvictionPolicy, namespace_of
 from webhook.policy.documents import Located
-from webhook.policy.matching import Subject
+from webhook.policy.matching import Subject, applying
 from webhook.policy.schema import Policy, Tenants
 from webhook.policy.tenant_schema import (
     MOST_CRON_LINES,
@@ -85,8 +85,9 @@ def rules_of(namespace: str, tenants: Tenants, snapshot: Snapshot) -> Sequence[A
 
 
 def tenant_rules_for(subject: Subject, policy: Policy, snapshot: Snapshot) -> list[ActiveRule]:
-    rules = rules_of(subject.namespace, policy.tenants, snapshot) if policy.tenants is not None else ()
-    return [rule for rule in rules if rule.applies_to is None or rule.applies_to(subject)]
+    return (
+        [] if (tenants := policy.tenants) is None else applying(rules_of(subject.namespace, tenants, snapshot), subject)
+    )
 
 
 def rule_named(name: str, policy: Policy, snapshot: Snapshot) -> ActiveRule | None:
@@ -103,13 +104,7 @@ def _active(rule: TenantRule, policy: EvictionPolicy, cap: float) -> ActiveRule:
     # A clock that serves all nodes can run out before this node's cap does, however long it is.
     is_per_node = not (rule.check.yields_one_pod or rule.max_hold_per == "Workload")
     max_hold = None if is_per_node and (rule.max_hold or 0) >= cap else rule.max_hold
-    active = replace(rule.active, name=full_name(rule, policy), check=rule.tenant_check, max_hold=max_hold, cap=cap)
-    requirements = rule.match.pod_selector.selector.requirements if rule.match.pod_selector else ()
-    if (label := next((each for each in requirements if each.operator == "In"), None)) is None:
-        return active
-    # Most of a team's rules are for another of its workloads, which one label tells far more quickly than a match.
-    key, values = label.key, label.values
-    return replace(active, applies_to=lambda s: s.pod.labels.get(key) in values and rule.applies_to(s))
+    return replace(rule.active, name=full_name(rule, policy), check=rule.tenant_check, max_hold=max_hold, cap=cap)
 
 
 def _admit(name: str, spec: str | None, before: Sequence[TenantRule]) -> tuple[Sequence[TenantRule], Refusal | None]:

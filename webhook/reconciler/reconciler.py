@@ -9,8 +9,9 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from webhook.checks.protect.reconciler import AWAITING_REPLACEMENT
-from webhook.cluster.client import ApiError, Client, Json
+from webhook.cluster.client import Client
 from webhook.cluster.lease import Lease
+from webhook.cluster.transport import ApiError, Json
 from webhook.engine.taints import acted_on, violated, violations
 from webhook.guard.guard import Guard
 from webhook.guard.live_state import LiveState
@@ -183,7 +184,8 @@ class Reconciler:
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         for pod in (old, new):
-            if pod is not None and pod.node in self._nodes:
+            # A recount looks at every pod of the node, and one that tolerates its taints cannot change the result.
+            if pod is not None and pod.node in self._nodes and violated(pod, self._snapshot.nodes[pod.node].taints):
                 self._widespread.touch(pod.node)
         if new is None or (tainted := self._nodes.get(new.node)) is None:
             return

@@ -3,18 +3,16 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
-from operator import attrgetter
 
 from webhook.ledger.ledger import Ledger
-from webhook.model.objects import HOSTNAME_LABEL, Node, Owner, Pod
+from webhook.model.objects import HOSTNAME_LABEL, Node, Pod
 from webhook.model.query import Need, Query
 from webhook.model.selectors import EVERYTHING, Selector
 from webhook.model.snapshot import Snapshot
+from webhook.scheduling.arrivals import Arrivals
 from webhook.scheduling.awaited import ahead_of, sized_as_replacement
 from webhook.scheduling.filters import Filters, shortage_of
-from webhook.scheduling.neighbours import Placed
-
-_needs = attrgetter("placement", "labels", "claims")
+from webhook.scheduling.placing import expected_arrivals
 
 
 def obstacles_to_moving(pod: Pod, snapshot: Snapshot, ledger: Ledger, among: Selector) -> Counter[str] | None:
@@ -26,7 +24,7 @@ def obstacles_to_moving(pod: Pod, snapshot: Snapshot, ledger: Ledger, among: Sel
     if ahead and not has_nodes_to_spare(pod, snapshot, ahead, among):
         # The scheduler may come to their replacements only when all of these pods have gone.
         leaving = {pod.uid, *(other.uid for other in ahead)}
-        found = find_node(pod, snapshot, expected_arrivals(ahead, snapshot, leaving), among, leaving)
+        found = find_node(pod, snapshot, expected_arrivals(ahead, snapshot, leaving, pod), among, leaving)
     return None if isinstance(found, Node) else found
 
 
@@ -45,14 +43,14 @@ def needs_for_placing(pod: Pod) -> Iterator[Need]:
 def find_node(
     pod: Pod,
     snapshot: Snapshot,
-    expected: Sequence[Placed] = (),
+    expected: Arrivals | None = None,
     among: Selector = EVERYTHING,
     leaving: Collection[str] = (),
 ) -> Node | Counter[str]:
     """The emptiest node, other than its own, that the pod fits on; or else how many nodes each obstacle rules out."""
     met = []
     scarcest, candidates = snapshot.room.candidates(pod.placement.requests)
-    for name, obstacle in Filters(pod, snapshot, expected, among, leaving).obstacles(candidates):
+    for name, obstacle in Filters(pod, snapshot, expected or Arrivals(), among, leaving).obstacles(candidates):
         if obstacle is None:
             return snapshot.nodes[name]
         met.append(obstacle)
@@ -71,21 +69,6 @@ def has_nodes_to_spare(pod: Pod, snapshot: Snapshot, ahead: Sequence[Pod], among
         or any(term.topology_key != HOSTNAME_LABEL for term in (*pod.placement.anti_affinity, *theirs))
     ):
         return False
-    tried = Filters(pod, snapshot, (), among).obstacles(snapshot.room.candidates(pod.placement.requests)[1])
+    tried = Filters(pod, snapshot, Arrivals(), among).obstacles(snapshot.room.candidates(pod.placement.requests)[1])
     fitting = (name for name, obstacle in tried if obstacle is None)
     return next(islice(fitting, len(ahead), None), None) is not None
-
-
-def expected_arrivals(pods: Sequence[Pod], snapshot: Snapshot, leaving: Collection[str] = ()) -> list[Placed]:
-    """Where their replacements are likely to land. The scheduler, too, favours empty nodes."""
-    expected: list[Placed] = []
-    homeless: dict[Owner | None, Pod] = {}
-    for pod in pods:
-        # A search that finds nothing has visited every node, and a sibling's would fare no better.
-        if (sibling := homeless.get(pod.controller)) and _needs(sibling) == _needs(pod):
-            continue
-        if isinstance(node := find_node(pod, snapshot, expected, leaving=leaving), Node):
-            expected.append((pod, node))
-        else:
-            homeless[pod.controller] = pod
-    return expected

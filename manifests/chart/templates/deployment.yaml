@@ -108,12 +108,12 @@ spec:
               containerPort: {{ .Values.ports.ops }}
           startupProbe:
             httpGet: {path: /healthz, port: ops}
-            periodSeconds: 2
+            periodSeconds: 1
             timeoutSeconds: 2
-            failureThreshold: 150
+            failureThreshold: 300
           readinessProbe:
             httpGet: {path: /readyz, port: ops}
-            periodSeconds: 5
+            periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 3
           livenessProbe:

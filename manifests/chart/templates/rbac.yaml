@@ -57,7 +57,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [drainguard-ledger]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, update, patch]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: {{ include "drainguard.historyNames" . }}
@@ -69,6 +69,10 @@ rules:
     resources: [leases]
     resourceNames: [drainguard]
     verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [drainguard-replicas]
+    verbs: [patch]
   {{- if not .Values.tls.certManager.enabled }}
   - apiGroups: [""]
     resources: [secrets]

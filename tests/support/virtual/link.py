@@ -160,7 +160,10 @@ class _Response:
         return self._body
 
     def iter_any(self):
-        return self._stream
+        return self._stream or self._whole_body()
+
+    async def _whole_body(self):
+        yield self._body
 
     async def __aenter__(self):
         return self

@@ -8,6 +8,8 @@ from webhook.audit.history.format import Gap, Index, Writer
 
 _MOST_GAPS = 100
 _MOST_WRITERS = 100
+# An outcome bears the time at which its pod went, and may be recorded some seconds later: after the last write.
+_BACKDATED = 4.0
 
 # The guard's pods by name, each with the time since which it has been Ready, if it is.
 GuardPods = Mapping[str, float | None]
@@ -18,7 +20,7 @@ def check_in(index: Index, name: str, writer: Writer, pods: GuardPods | None, no
     before = index.writers.get(name)
     if before is None or before.started != writer.started:
         if before is not None and not before.stopped:
-            add_gap(index, Gap("killed", before.stored_until, writer.started, name))
+            add_gap(index, _killed(name, before, writer.started))
         elif (idle_since := _idle_since(index)) is not None:
             add_gap(index, Gap("noWriter", idle_since, now))
         _correct_what_others_assumed(index, name, writer.started)
@@ -83,4 +85,8 @@ def _compare_with_pods(index: Index, pods: GuardPods, now: float) -> None:
 
 def _forget(index: Index, name: str, now: float) -> None:
     if not (writer := index.writers.pop(name)).stopped:
-        add_gap(index, Gap("killed", writer.stored_until, now, name))
+        add_gap(index, _killed(name, writer, now))
+
+
+def _killed(name: str, writer: Writer, end: float) -> Gap:
+    return Gap("killed", max(writer.stored_until - _BACKDATED, writer.started), end, name)

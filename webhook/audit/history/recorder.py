@@ -11,7 +11,7 @@ from webhook.audit.history.format import Gap, Head, NewerHistoryError, Stream, W
 from webhook.audit.history.gaps import GuardPods, add_gap, check_in
 from webhook.audit.history.segments import Line, append, fit_under_cap
 from webhook.audit.history.store import CONFLICT, HistoryStore
-from webhook.cluster.client import ApiError
+from webhook.cluster.transport import ApiError
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,8 @@ from webhook.audit.history.format import (
     rebuilt_index,
     slot_name,
 )
-from webhook.cluster.client import ApiError, Client, Json
+from webhook.cluster.client import Client
+from webhook.cluster.transport import ApiError, Json
 from webhook.ledger.format import CONFIG_MAP, LEDGER_KEY, DamagedLedgerError, decode_document
 from webhook.ledger.history_failures import HISTORY_FAILURES
 from webhook.model.errors import InputError

@@ -72,6 +72,7 @@ def of_history(
     written = max((writer.stored_until for writer in index.writers.values()), default=None)
     statement = f"{subject} {format_time(first)} to now"
     statement += f"; it was last written at {format_time(written)}." if written else "."
+    statement += " What happened in the last few seconds may not be in it yet."
     return Coverage((first, max(first, history.read_at)), statement, _meeting(gaps, window))
 
 

@@ -17,15 +17,17 @@ from webhook.model.times import format_wait
 from webhook.model.verdict import Reason
 
 
-def annotated(eviction: Eviction, protect: ProtectSettings) -> Iterator[Objection]:
+def annotated(eviction: Eviction, protect: ProtectSettings) -> list[Objection]:
+    objections = []
     for key, fits in protect.annotation_tests:
         if (value := eviction.pod.annotations.get(key)) is None:
             continue
         if fits(value):
-            yield Objection(f"pod is annotated {_shown(key, value)}")
+            objections.append(Objection(f"pod is annotated {_shown(key, value)}"))
         elif key == DO_NOT_EVICT and fits("true"):
             # Our own mark takes a duration wherever it takes "true". What other keys mean is up to their owners.
-            yield from _while_marked(eviction, key, value)
+            objections += _while_marked(eviction, key, value)
+    return objections
 
 
 def marked_for_autoscalers(eviction: Eviction, protect: ProtectSettings) -> Iterator[Objection]:

@@ -68,13 +68,14 @@ def _replicas(eviction: Eviction, protect: ProtectSettings) -> Iterator[Objectio
         yield Objection(f"{owner.kind}/{owner.name} has {count} of the {least} pods it needs before one may go")
 
 
-def _age(eviction: Eviction, protect: ProtectSettings) -> Iterator[Objection]:
+def _age(eviction: Eviction, protect: ProtectSettings) -> Iterable[Objection]:
     started, least = eviction.pod.started_at, protect.min_pod_age or 0
     if started is None:
-        yield Objection(f"pod has not started, and must run for {format_duration(least)}")
-    elif eviction.now < (old_enough := started + least):
+        return [Objection(f"pod has not started, and must run for {format_duration(least)}")]
+    if eviction.now < (old_enough := started + least):
         left = format_wait(old_enough - eviction.now)
-        yield Objection(f"pod must run for {format_duration(least)}; {left} to go", old_enough)
+        return [Objection(f"pod must run for {format_duration(least)}; {left} to go", old_enough)]
+    return ()
 
 
 def _fit(eviction: Eviction, protect: ProtectSettings) -> Iterator[Objection]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from sandbox.chaos.flaws import FLAWS
 from sandbox.chaos.report import report
 from sandbox.chaos.run import Options, run
 from sandbox.host.tools import ToolError
@@ -27,16 +28,25 @@ def main(
     split_ledger: Annotated[
         bool, typer.Option("--split-ledger", help="Give each replica its own ledger, to see the checker fail.")
     ] = False,
-    logs: Annotated[Path | None, typer.Option(file_okay=False, help="Keep the replicas' logs here.")] = None,
+    flaw: Annotated[
+        list[str] | None, typer.Option(help=f"Break the guard, to see a check fail. Any of: {', '.join(FLAWS)}.")
+    ] = None,
+    mixed: Annotated[
+        bool, typer.Option("--mixed", help="One replica is of the first release, under the rules that it knows.")
+    ] = False,
+    patience: Annotated[int, typer.Option(min=1, help="Seconds to wait for what is stuck.")] = Options.patience,
+    logs: Annotated[Path | None, typer.Option(file_okay=False, help="Keep the logs and the evidence here.")] = None,
 ) -> None:
     """Drain a sandbox cluster while things break. Exit status: 0 passed, 1 failed, 2 could not be run."""
+    if unknown := set(flaw or ()) - set(FLAWS):
+        raise typer.BadParameter(f"there is no flaw named {', '.join(sorted(unknown))}")
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     typer.echo("Starting the control plane and three replicas...", err=True)
     try:
         if logs:
             logs.mkdir(parents=True, exist_ok=True)
-        options = Options(seed, evictions, faults, pace, timeout, split_ledger, logs)
+        options = Options(seed, evictions, faults, pace, timeout, split_ledger, logs, mixed, flaw or (), patience)
         result = run(options, lambda line: typer.echo(line, err=True))
     except (ToolError, RuntimeError, OSError) as error:
         typer.echo(str(error), err=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sandbox.chaos.record import DRAINING_NODES, DRAINING_ZONES, PROTECTED, UNAVAILABLE
+from sandbox.chaos.flaws import FLAWS
 from sandbox.chaos.run import Result
 
 _SHOWN_PER_RULE = 5
@@ -11,23 +11,22 @@ _SHOWN_PER_RULE = 5
 def report(result: Result) -> str:
     options, limits, findings = result.options, result.limits, result.findings
     broken = Counter(violation.rule for violation in findings.violations)
-    allowed = {rate.rule: f"{rate.most} in {rate.window}s" for rate in limits.rates} | {
-        UNAVAILABLE: str(limits.unavailable),
-        DRAINING_NODES: str(limits.draining_nodes),
-        DRAINING_ZONES: str(limits.draining_zones),
-        PROTECTED: "0",
-    }
-    row = "{:16}{:>11}{:>9}{:>8}{:>12}".format
-    lines = [row("RULE", "LIMIT", "FULLEST", "HOLDS", "VIOLATIONS")]
+    allowed = {rate.rule: f"{rate.most} in {rate.window}s" for rate in limits.rates}
+    allowed |= {"unavailable": str(limits.unavailable), "draining-nodes": str(limits.draining_nodes)}
+    allowed |= {"draining-zones": str(limits.draining_zones), "protected": "0", "settle": "1"}
+    row = "{:18}{:>8}{:>11}{:>9}{:>12}".format
+    lines = [row("CHECK", "JUDGED", "LIMIT", "FULLEST", "VIOLATIONS")]
     lines += [
-        row(rule, most, findings.fullest[rule], result.holds[rule], broken[rule]) for rule, most in allowed.items()
+        row(check, count, allowed.get(check, ""), findings.fullest.get(check, ""), broken[check])
+        for check, count in findings.judged.items()
     ]
     lines += [
         "",
         f"Faults:            {_listing(result.faults)}",
         f"Drains finished:   {_listing(result.drains)}",
         f"Answers:           {_listing(result.answers)}",
-        f"Holds in doubt:    {result.holds['guard']}",
+        f"Holds:             {_listing(Counter(rule.partition('/')[0] for rule in result.holds.elements()))}",
+        f"Bound by no rule:  {findings.excused} with a way out, {findings.unlogged} whose request was not logged",
         f"Allows recorded:   {_listing(result.allows)}",
         f"Control records:   {_listing(result.controls)}",
     ]
@@ -40,6 +39,8 @@ def report(result: Result) -> str:
         lines += [f"{rule}: {message}" for message in messages[:_SHOWN_PER_RULE]]
         if count > _SHOWN_PER_RULE:
             lines.append(f"{rule}: and {count - _SHOWN_PER_RULE} more")
+    for flaw in options.flaws:
+        lines.append(f"The flaw {flaw} was {'found' if broken[FLAWS[flaw].check] else 'NOT FOUND'}.")
     if not result.complete:
         lines.append(f"It stalled or ran out of time before {options.evictions} evictions and {options.faults} faults.")
     lines.append(

@@ -1,27 +1,34 @@
 """One fault run, from an empty machine to its findings."""
 
+import pickle
 import shutil
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sandbox.chaos.checker import Findings, check
+from sandbox.chaos.bystanders import Bystanders, give_up_after_a_detach
+from sandbox.chaos.changes import STORE_JSON, ChangeLog
+from sandbox.chaos.checker import check
+from sandbox.chaos.checks_of_records import WENT
 from sandbox.chaos.drains import Drains
-from sandbox.chaos.faults import Saboteur, plan
+from sandbox.chaos.faults import plan
+from sandbox.chaos.findings import Findings
 from sandbox.chaos.fleet import Fleet
-from sandbox.chaos.history import STORE_JSON, History
-from sandbox.chaos.record import Limits
-from sandbox.chaos.scenario import ZONE_OF, limits_for, policy_for, populate
-from sandbox.control_plane.client import Objects
+from sandbox.chaos.journal import Journal
+from sandbox.chaos.limits import Limits
+from sandbox.chaos.logs import entries_in, eviction_calls, stored_history
+from sandbox.chaos.record import Evidence
+from sandbox.chaos.replicator import Replicator
+from sandbox.chaos.saboteur import Saboteur
+from sandbox.chaos.scenario import REPLICATED, ZONE_OF, limits_for, policy_for, populate, teams_policy
 from sandbox.control_plane.cluster import Cluster
 from sandbox.host.waiting import wait_for
 
-# Longer than a pod can rightly be held: 34 s for its slot to come back, and 25 s of sitting out.
-_PATIENCE = 120
 _OUTCOME_PATIENCE = 45
+_API_SERVER_FLAGS = [STORE_JSON, "--enable-priority-and-fairness=false"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,10 @@ class Options:
     timeout: int = 1800
     split_ledger: bool = False
     logs: Path | None = None
+    mixed: bool = False
+    flaws: Sequence[str] = ()
+    # Longer than a pod can rightly be held: 34 s for its slot to come back, and 25 s of sitting out.
+    patience: int = 120
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,7 @@ class Result:
     seconds: float
     faults: Counter[str]
     drains: Counter[str]
+    # Every eviction call by its status, and the refusals by rule.
     answers: Counter[str]
     holds: Counter[str]
     # The guard's own records by replica (allows) and by event (controls). They are shown, and never judged by.
@@ -59,45 +71,72 @@ class Result:
 
 
 def run(options: Options, say: Callable[[str], object]) -> Result:
-    limits = limits_for(options.pace)
+    limits, journal = limits_for(options.pace, mixed=options.mixed, patience=options.patience), Journal()
     with ExitStack() as cleanup:
-        cluster = cleanup.enter_context(Cluster(api_server_flags=[STORE_JSON]))
-        history = cleanup.enter_context(History(cluster))
-        fleet = cleanup.enter_context(Fleet(cluster, policy_for(limits), split_ledger=options.split_ledger))
+        cluster = cleanup.enter_context(
+            Cluster(audit_log=True, api_server_flags=_API_SERVER_FLAGS, without_controller="replicationcontroller")
+        )
+        changes = cleanup.enter_context(ChangeLog(cluster))
+        how = {"split_ledger": options.split_ledger, "mixed": options.mixed}
+        fleet = cleanup.enter_context(Fleet(cluster, policy_for(limits), flaws=options.flaws, **how))
         if options.logs:
-            cleanup.callback(_keep_logs, fleet, options.logs)
+            cleanup.callback(_keep_logs, cluster, fleet, options.logs)
         populate(cluster, limits)
+        cleanup.enter_context(Replicator(cluster, changes, REPLICATED))
+        cluster.apply(teams_policy("first"))
         fleet.wait_called()
-        began = history.now()
-        with Drains(cluster, options.seed) as drains:
-            faults = _break_things(options, Saboteur(cluster, fleet, limits), history, drains, say)
-            say(f"{history.now():7.1f}s  the faults are over; waiting for the last drains")
+        began = time.monotonic()
+
+        def tell(line: str) -> None:
+            say(f"{time.time():.1f}  {changes.count_evicted():6} evicted  {line}")
+
+        bystanders = Bystanders(cluster, journal, options.seed, set(fleet.namespaces))
+        with bystanders, Drains(cluster, changes, limits, options.seed) as drains:
+            faults = _break_things(options, Saboteur(cluster, fleet, limits, journal), changes, drains, tell)
+            tell("the faults are over; waiting for the last drains")
             drains.start_no_more()
             with suppress(TimeoutError):
-                wait_for(lambda: not drains.under_way(), "the drains", _PATIENCE)
-        seconds = history.now() - began
-        changes = history.changes(next(iter(ZONE_OF)))
+                wait_for(lambda: not drains.under_way(), "the drains", options.patience)
+        if limits.replaced_first and not options.split_ledger and not any(node.cordoned for node in changes.nodes()):
+            give_up_after_a_detach(cluster, changes, limits)
+        seconds = time.monotonic() - began
+        stored = changes.changes(next(iter(ZONE_OF)))
         with suppress(TimeoutError):
-            wait_for(lambda: history.evicted() <= _accounted_for(fleet), "the outcomes", _OUTCOME_PATIENCE)
+            wait_for(lambda: changes.evicted() <= _accounted_for(fleet), "the outcomes", _OUTCOME_PATIENCE)
         fleet.wait_ready()
-        records = fleet.records()
-    findings = check(changes, limits, _outcomes(records))
-    allows = Counter(record["replica"] for record in records if record.get("verdict") == "allow")
-    controls = Counter(record["event"] for record in records if record["type"] == "control")
-    tallies = faults, drains.finished, drains.answers, drains.holds, allows, controls
-    return Result(options, limits, findings, seconds, *tallies)
+        fleet.stop()
+        records, calls = fleet.records(), eviction_calls(cluster)
+        history = None if options.mixed or options.split_ledger else stored_history(cluster)
+    # The first release takes a way out's allow for unguarded if it is slow to reach the ledger.
+    hasty = {fleet.replicas[number].name for number in fleet.released}
+    log = [entry for entry in entries_in(records) if not (entry.says == "unguarded" and entry.replica in hasty)]
+    evidence = Evidence(stored, calls, journal.spans, log, history)
+    if options.logs:
+        (options.logs / "evidence.pickle").write_bytes(pickle.dumps((evidence, limits)))
+    return Result(
+        options,
+        limits,
+        check(evidence, limits),
+        seconds,
+        faults,
+        drains.finished,
+        answers=Counter(str(call.code) for call in calls),
+        holds=Counter(rule for call in calls for rule in call.rules),
+        allows=Counter(record["replica"] for record in records if record.get("verdict") == "allow"),
+        controls=Counter(record["event"] for record in records if record["type"] == "control"),
+    )
 
 
 def _break_things(
-    options: Options, saboteur: Saboteur, history: History, drains: Drains, say: Callable[[str], object]
+    options: Options, saboteur: Saboteur, changes: ChangeLog, drains: Drains, tell: Callable[[str], object]
 ) -> Counter[str]:
     """Faults are spread over the evictions rather than over time, so that each meets traffic on any machine."""
     deadline = time.monotonic() + options.timeout
 
     def reach(evictions: float) -> bool:
         count, moved_at = 0, time.monotonic()
-        while drains.under_way() and time.monotonic() < min(deadline, moved_at + _PATIENCE):
-            if count != (count := len(history.evicted())):
+        while drains.under_way() and time.monotonic() < min(deadline, moved_at + options.patience):
+            if count != (count := changes.count_evicted()):
                 moved_at = time.monotonic()
             if count >= evictions:
                 return True
@@ -109,28 +148,19 @@ def _break_things(
     for number, episode in enumerate(episodes, 1):
         if not reach(options.evictions * number / (len(episodes) + 1)):
             return done
-        say(f"{history.now():7.1f}s  {len(history.evicted()):6} evicted  {', then also '.join(map(str, episode))}")
+        tell(", then also ".join(map(str, episode)))
         saboteur.play(episode)
         done.update(fault.kind for fault in episode)
     reach(options.evictions)
     return done
 
 
-def _outcomes(records: Objects) -> dict[str, set[str]]:
-    outcomes = defaultdict(set)
-    for record in records:
-        if record["type"] == "outcome":
-            outcomes[record["podUID"]].add(record["outcome"])
-        elif record.get("event") == "outcomesUnknown" and "podUID" in record:
-            outcomes[record["podUID"]].add("unknown")
-    return outcomes
-
-
 def _accounted_for(fleet: Fleet) -> set[str]:
-    return {uid for uid, said in _outcomes(fleet.records()).items() if said & {"evicted", "unknown"}}
+    return {entry.pod_uid for entry in entries_in(fleet.records()) if entry.says in WENT}
 
 
-def _keep_logs(fleet: Fleet, directory: Path) -> None:
+def _keep_logs(cluster: Cluster, fleet: Fleet, directory: Path) -> None:
+    shutil.copy(cluster.plane.audit_log, directory)
     for replica in fleet.replicas:
         shutil.copy(replica.process.stdout_path, directory)
         shutil.copy(replica.process.stderr_path, directory)

@@ -1,57 +1,10 @@
-"""The checker on histories written by hand: each rule at its limit, and one past it."""
-
-from dataclasses import replace
+"""The checker on made-up histories: each limit at its limit, and one past it."""
 
 import pytest
 
-from sandbox.chaos.checker import check
-from sandbox.chaos.history import Sample, bounds
-from sandbox.chaos.record import Change, Limits, NodeState, PodState, Rate
-
-ZONES = {"n1": "a", "n2": "a", "n3": "b", "n4": "c"}
-PODS = {
-    name: PodState(name, workload.split("/")[0], name, workload, node)
-    for name, workload, node in [
-        ("w1", "red/web", "n1"),
-        ("w2", "red/web", "n1"),
-        ("w3", "red/web", "n2"),
-        ("w4", "red/web", "n3"),
-        ("d1", "red/db", "n2"),
-        ("d2", "red/db", "n3"),
-        ("b1", "blue/web", "n4"),
-        ("b2", "blue/web", "n4"),
-    ]
-}
-LOOSE = Limits((), {"red/web": 4, "red/db": 2, "blue/web": 2}, unavailable=9, draining_nodes=9, draining_zones=9)
-
-
-def pod(name, earliest=0, latest=None, **state):
-    return Change(replace(PODS[name], **state), earliest, earliest if latest is None else latest)
-
-
-def evict(name, earliest=0, latest=None, **state):
-    return pod(name, earliest, latest, marked_evicted=True, terminating=True, **state)
-
-
-def remove(name, at=0):
-    return evict(name, at, removed=True)
-
-
-def node(name, cordoned=True):
-    return Change(NodeState(name, ZONES[name], cordoned), 0, 0)
-
-
-def judge(changes, outcomes=None, finish=True, **limits):
-    in_service = [node(name, cordoned=False) for name in ZONES]
-    if outcomes is None:
-        gone = [each.state for each in changes if isinstance(each.state, PodState) and each.state.terminating]
-        outcomes = {state.uid: {"evicted"} for state in gone}
-    history = [*in_service, *map(pod, PODS), *changes, *(in_service if finish else ())]
-    return check(history, replace(LOOSE, **limits), outcomes)
-
-
-def broken(*args, **options):
-    return [violation.rule for violation in judge(*args, **options).violations]
+from sandbox.chaos.changes import Sample, bounds
+from sandbox.chaos.limits import Rate
+from tests.support.chaos import PODS, broken, evict, judge, node, pod, remove
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,37 @@
-"""Every change of a pod or a node, read from etcd itself, so that a restart of the API server loses none.
+"""Every change of a pod, a node or a budget, read from etcd itself, so that a restart of the API server loses none.
 
 etcd keeps no times. Its revision is therefore sampled all along: a change came after the last sample that lacks it
 was asked for, and before the first that has it was answered.
 """
 
 import json
+import math
 import threading
 import time
 from base64 import b64decode, b64encode
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 import urllib3
 
-from sandbox.chaos.record import PROTECTION, Change, NodeState, PodState
+from sandbox.chaos.record import (
+    BYPASS,
+    DETACHED,
+    OVERRIDE,
+    PROTECTION,
+    TAINT,
+    BudgetState,
+    Change,
+    NodeState,
+    PodState,
+    State,
+)
 from sandbox.control_plane.client import Json
 from sandbox.control_plane.cluster import Cluster
 from sandbox.host.closing import Closing
@@ -26,8 +40,8 @@ from sandbox.host.waiting import wait_for
 # The API server must be started with this, or what etcd holds is protobuf.
 STORE_JSON = "--storage-media-type=application/json"
 
-_NODES, _PODS = "/registry/minions/", "/registry/pods/"
-_SAMPLE_SECONDS = 0.025
+_NODES, _BUDGETS, _PODS = "/registry/minions/", "/registry/poddisruptionbudgets/", "/registry/pods/"
+_SAMPLE_SECONDS = 0.05
 
 
 class Sample(NamedTuple):
@@ -42,12 +56,13 @@ def bounds(samples: Sequence[Sample], revision: int) -> tuple[float, float]:
     return samples[index - 1].asked if index else -float("inf"), samples[index].answered
 
 
-class History(Closing):
+class ChangeLog(Closing):
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._began = time.monotonic()
-        self._states: list[tuple[int, PodState | NodeState]] = []
+        self._states: list[tuple[int, State]] = []
         self._pods: dict[str, PodState] = {}
+        self._nodes: dict[str, NodeState] = {}
+        self._removed: deque[PodState] = deque()
         self._evicted: set[str] = set()
         self._samples: list[Sample] = []
         self._closing = threading.Event()
@@ -55,7 +70,7 @@ class History(Closing):
             self._etcd = cleanup.enter_context(
                 urllib3.connection_from_url(cluster.plane.etcd.url, maxsize=2, retries=False, timeout=60)
             )
-            # One range for both kinds, because only the events of one watch come in order.
+            # One range for all kinds, because only the events of one watch come in order.
             watch = {"key": _encode(_NODES), "range_end": _encode(f"{_PODS}~"), "start_revision": 1}
             stream = self._etcd.request(
                 "POST", "/v3/watch", json={"create_request": watch}, preload_content=False, timeout=None
@@ -67,17 +82,29 @@ class History(Closing):
             self._jobs = threads.submit(self._follow, stream), threads.submit(self._sample)
             self._cleanup = cleanup.pop_all()
 
-    def now(self) -> float:
-        return time.monotonic() - self._began
-
     def evicted(self) -> set[str]:
         """The UIDs of the pods evicted so far."""
         self._require_unbroken()
         return self._evicted.copy()
 
+    def count_evicted(self) -> int:
+        self._require_unbroken()
+        return len(self._evicted)
+
+    def pods(self) -> list[PodState]:
+        """As they are now, or were a moment ago."""
+        return list(self._pods.values())
+
+    def nodes(self) -> list[NodeState]:
+        return list(self._nodes.values())
+
+    def take_removed(self) -> list[PodState]:
+        """The pods that have gone since the last call."""
+        return [self._removed.popleft() for _ in range(len(self._removed))]
+
     def changes(self, node: str) -> list[Change]:
         """Everything up to now. It annotates `node`, and knows by seeing that change that it has all before it."""
-        marked = self._cluster.patch("Node", node, metadata={"annotations": {"read-at": str(self.now())}})
+        marked = self._cluster.patch("Node", node, metadata={"annotations": {"read-at": str(time.time())}})
         last = int(marked["metadata"]["resourceVersion"])
 
         def caught_up() -> bool:
@@ -94,9 +121,9 @@ class History(Closing):
 
     def _sample(self) -> None:
         while not self._closing.wait(_SAMPLE_SECONDS):
-            asked = self.now()
+            asked = time.time()
             answer = self._etcd.request("POST", "/v3/kv/range", json={"key": _encode("/")}).json()
-            self._samples.append(Sample(int(answer["header"]["revision"]), asked, self.now()))
+            self._samples.append(Sample(int(answer["header"]["revision"]), asked, time.time()))
 
     def _follow(self, stream: urllib3.BaseHTTPResponse) -> None:
         for line in stream:
@@ -107,31 +134,47 @@ class History(Closing):
                 if state := self._state_after(event):
                     self._states.append((int(event["kv"]["mod_revision"]), state))
 
-    def _state_after(self, event: Json) -> PodState | NodeState | None:
+    def _state_after(self, event: Json) -> State | None:
         key = b64decode(event["kv"]["key"]).decode()
-        if key.startswith(_NODES):
-            return _node_state(json.loads(b64decode(event["kv"]["value"])))
-        if not key.startswith(_PODS):
-            return None
         if event.get("type") == "DELETE":
-            return replace(self._pods.pop(key), removed=True)
-        pod = self._pods[key] = _pod_state(json.loads(b64decode(event["kv"]["value"])))
+            if key not in self._pods:
+                return None
+            self._removed.append(gone := replace(self._pods.pop(key), removed=True))
+            if gone.marked_evicted:
+                self._evicted.add(gone.uid)
+            return gone
+        if not key.startswith((_NODES, _BUDGETS, _PODS)):
+            return None
+        stored = json.loads(b64decode(event["kv"]["value"]))
+        if key.startswith(_NODES):
+            node = self._nodes[key] = _node_state(stored)
+            return node
+        if key.startswith(_BUDGETS):
+            return BudgetState(key.removeprefix(_BUDGETS), not stored["status"].get("disruptionsAllowed"))
+        # The guard's own pods have no such label, and the webhook is not asked about them.
+        if "app" not in stored["metadata"].get("labels", ()):
+            return None
+        pod = self._pods[key] = _pod_state(stored)
         if pod.terminating and pod.marked_evicted:
             self._evicted.add(pod.uid)
         return pod
 
 
 def _node_state(node: Json) -> NodeState:
-    metadata = node["metadata"]
-    zone = metadata["labels"]["topology.kubernetes.io/zone"]
-    return NodeState(metadata["name"], zone, node["spec"].get("unschedulable", False))
+    metadata, bypass = node["metadata"], node["metadata"].get("annotations", {}).get(BYPASS)
+    return NodeState(
+        metadata["name"],
+        metadata["labels"]["topology.kubernetes.io/zone"],
+        cordoned=node["spec"].get("unschedulable", False),
+        lost="Ready" not in _true_conditions(node),
+        tainted=any(taint["key"] == TAINT for taint in node["spec"].get("taints", ())),
+        bypassed_until=datetime.fromisoformat(bypass).timestamp() if bypass else -math.inf,
+    )
 
 
 def _pod_state(pod: Json) -> PodState:
-    metadata = pod["metadata"]
-    true = {
-        each["type"]: each.get("reason") for each in pod["status"].get("conditions", ()) if each["status"] == "True"
-    }
+    metadata, true = pod["metadata"], _true_conditions(pod)
+    annotations = metadata.get("annotations", {})
     return PodState(
         metadata["uid"],
         metadata["namespace"],
@@ -139,10 +182,18 @@ def _pod_state(pod: Json) -> PodState:
         f"{metadata['namespace']}/{metadata['labels']['app']}",
         pod["spec"].get("nodeName", ""),
         ready="Ready" in true,
-        protected=PROTECTION in metadata.get("annotations", {}),
-        marked_evicted=true.get("DisruptionTarget") == "EvictionByEvictionAPI",
+        ready_since=datetime.fromisoformat(true["Ready"]["lastTransitionTime"]).timestamp() if "Ready" in true else 0,
+        finished=pod["status"].get("phase") in ("Succeeded", "Failed"),
+        protected=PROTECTION in annotations and OVERRIDE not in annotations,
+        overridden=OVERRIDE in annotations,
+        detached=DETACHED in metadata["labels"],
+        marked_evicted=true.get("DisruptionTarget", {}).get("reason") == "EvictionByEvictionAPI",
         terminating="deletionTimestamp" in metadata,
     )
+
+
+def _true_conditions(stored: Json) -> Json:
+    return {each["type"]: each for each in stored["status"].get("conditions", ()) if each["status"] == "True"}
 
 
 def _encode(text: str) -> str:

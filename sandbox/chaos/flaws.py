@@ -1,0 +1,66 @@
+"""Ways to break the guard on purpose, each with the check that must then fail."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+from unittest import mock
+
+
+class Flaw(NamedTuple):
+    check: str
+    # A function of the guard's, and what is called in its place, with the original as its first argument.
+    target: str
+    replacement: Callable[..., Any]
+
+    def introduce(self) -> None:
+        original = resolve_name(self.target)
+        mock.patch(self.target, lambda *args, **named: self.replacement(original, *args, **named)).start()
+
+
+def _nothing(*_: Any, **__: Any) -> tuple[()]:
+    return ()
+
+
+async def _idle(*_: Any) -> None:
+    pass
+
+
+def _moved(seconds: float) -> Callable[..., Any]:
+    return lambda original, *args: (deadline := original(*args))._replace(at=deadline.at + seconds)
+
+
+def _never_restarted(original: Any, *args: Any) -> Any:
+    return original(*args)._replace(on_yield=None)
+
+
+def _without_settle(original: Any, check: Any, *args: Any) -> Any:
+    return original(check.model_copy(update={"settle": 0}), *args)
+
+
+def _every_tenth_lost(original: Any, recorder: Any, stream: str, now: float, line: bytes) -> None:
+    if hash(line) % 10:
+        original(recorder, stream, now, line)
+
+
+def _first_certificate_only(original: Any, serving: Any, *pair: bytes) -> None:
+    if serving.expires is None:
+        original(serving, *pair)
+
+
+FLAWS = {
+    "no-schedule": Flaw("schedule", "webhook.checks.schedule.Schedule.evaluate", _nothing),
+    "no-freeze": Flaw("freeze", "webhook.checks.freeze.NotFrozen.evaluate", _nothing),
+    "no-budget": Flaw("pdb", "webhook.checks.pdb.DisruptionBudgets.evaluate", _nothing),
+    "no-settle": Flaw("settle", "webhook.checks.unavailable.Unavailable.evaluate", _without_settle),
+    "early-yield": Flaw("max-hold", "webhook.engine.tally.deadline_of", _moved(-3)),
+    "late-yield": Flaw("max-hold", "webhook.engine.tally.deadline_of", _moved(25)),
+    "yield-all": Flaw("one-pod-a-yield", "webhook.engine.tally.deadline_of", _never_restarted),
+    "no-way-out": Flaw("way-out", "webhook.engine.decide.blanket_way_out", lambda *_: None),
+    "no-toleration": Flaw("reconciler", "webhook.engine.taints.tolerated", _nothing),
+    "late-cap": Flaw("tenant-cap", "webhook.engine.tally.cap_deadline", _moved(25)),
+    "no-order": Flaw("order", "webhook.checks.order.Order.evaluate", _nothing),
+    "no-replacement": Flaw("last-ready-pod", "webhook.checks.replace_first.check.ReplaceFirst._need", lambda *_: None),
+    "no-restore": Flaw("detached-pod", "webhook.guard.restorer.Restorer.run", _idle),
+    "lossy-history": Flaw("history", "webhook.audit.history.recorder.HistoryRecorder.add", _every_tenth_lost),
+    "no-renewal": Flaw("certificate", "webhook.admission.tls.ServingCertificate.use", _first_certificate_only),
+}

@@ -1,0 +1,25 @@
+"""The source of the first release, from this clone's history."""
+
+import io
+import subprocess
+import tarfile
+from pathlib import Path
+
+from sandbox.host.scratch import scratch_directory
+from sandbox.host.tools import CHECKOUT, TOOLS, ToolError
+
+RELEASED_COMMIT = "8a4a974"
+
+
+def released_source() -> Path:
+    """Unpacked once, under .tools/."""
+    source = TOOLS / f"release-{RELEASED_COMMIT}"
+    if not source.is_dir():
+        archive = subprocess.run(["git", "archive", RELEASED_COMMIT], cwd=CHECKOUT, capture_output=True)
+        if archive.returncode:
+            raise ToolError(f"this needs commit {RELEASED_COMMIT}; in a shallow clone, run `git fetch --unshallow`")
+        source.parent.mkdir(exist_ok=True)
+        with scratch_directory(source.parent) as scratch, tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(scratch / "source", filter="data")
+            (scratch / "source").rename(source)
+    return source

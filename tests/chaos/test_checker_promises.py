@@ -1,0 +1,156 @@
+"""The checker on made-up histories: each promise that rests on time or on the caller, just kept and just broken."""
+
+import math
+
+import pytest
+
+from sandbox.chaos.limits import OneAtATime, Rate, TimedHold
+from sandbox.chaos.record import EXEMPT, RECONCILER, BudgetState, Change, Entry, Span, StoredHistory
+from tests.support.chaos import broken, call, evict, node, pod, remove
+
+
+def span(kind, start, end, subject="", value=0):
+    return Span(kind, start, start, end, end, subject, value)
+
+
+def budget(spent, at):
+    return Change(BudgetState("red/db", spent), at, at)
+
+
+def back_on(node, at):
+    return pod("w1", at, uid="new", node=node), evict("w1", 30, uid="new", node=node)
+
+
+BY_BUDGET = {"code": 429, "message": "Cannot evict pod as it would violate the pod's disruption budget."}
+HOLD = TimedHold("max-hold", "stubborn", "red/web", 5, memory=20)
+LIMITS = {
+    "schedule": {"closed": {"red/web": 10}},
+    "freeze": {"spans": [span("freeze", 10, 20)]},
+    "pdb": {"budgets": {"red/db": 1}, "stale_after": 3},
+    "settle": {"settling": OneAtATime("red/db", 2, 5)},
+    "max-hold": {"timed_holds": (HOLD,)},
+    "one-pod-a-yield": {"yielding": OneAtATime("red/web", 4, 5)},
+    "way-out": {"stale_after": 3},
+    "protected": {"stale_after": 3},
+    "reconciler": {"reconciled": {"red/db"}, "taint_settle": 5, "patience": 60},
+    "order": {"goes_last": {"red/db"}},
+    "last-ready-pod": {"replaced_first": {"blue/web"}},
+    "detached-pod": {"replaced_first": {"blue/web"}},
+    "certificate": {},
+}
+TAINTED, UNTAINTED = node("n2", False, 0, tainted=True), node("n2", False, 100)
+# For each check: a history that keeps its promise, and one that breaks it.
+CASES = {
+    "schedule": [
+        ([evict("w1", 70)], [evict("w1", 69.9)]),
+        ([call("w1", 59, 61), evict("w1", 61)], [call("w1", 60, 61), evict("w1", 61)]),
+    ],
+    "freeze": [
+        ([call("w1", 9, 15), evict("w1", 15)], [evict("w1", 15)]),
+        ([call("w1", 14, 15, user=EXEMPT), evict("w1", 15)], [call("w1", 14, 15, user="admin"), evict("w1", 15)]),
+    ],
+    "pdb": [
+        ([evict("d1")], [evict("d1"), evict("d2", 1)]),
+        ([pod("d2", 9, ready=False), evict("d1", 10)], [pod("d2", 1, ready=False), evict("d1", 10)]),
+        (
+            [budget(False, 0), budget(True, 8), call("d1", 10, **BY_BUDGET)],
+            [budget(False, 0), budget(True, 6), call("d1", 10, **BY_BUDGET)],
+        ),
+    ],
+    "settle": [([pod("d2", ready_since=5), evict("d1", 10)], [pod("d2", ready_since=6), evict("d1", 10)])],
+    "max-hold": [
+        ([evict("w1", 10, overridden=True)], [evict("w1", 10)]),
+        ([call("w1", 5, rules=["stubborn"]), evict("w2", 10)], [call("w1", 6, rules=["stubborn"]), evict("w2", 10)]),
+        ([call("w1", 0, rules=["stubborn"]), evict("w1", 10)], [call("w1", 0, rules=["stubborn"]), evict("w3", 10)]),
+        (
+            [call("w3", 0, rules=["stubborn"]), remove("w3", 5), *back_on("n2", 24)],
+            [call("w4", 0, rules=["stubborn"]), remove("w4", 5), *back_on("n3", 26)],
+        ),
+        (
+            [call("w1", 0, rules=["stubborn"]), call("w1", 20, rules=["stubborn"])],
+            [call("w1", 0, rules=["stubborn"]), call("w1", 21, rules=["stubborn"])],
+        ),
+    ],
+    "one-pod-a-yield": [
+        ([evict("w1"), evict("w2", 5), evict("w3", 10)], [evict("w1"), evict("w2", 5), evict("w3", 9)])
+    ],
+    "way-out": [
+        ([call("w1", 1, user=EXEMPT, rules=["pdb"])], [call("w1", 1, user=EXEMPT, rules=["guard"])]),
+        (
+            [node("n1", at=8, lost=True), call("w1", 10, rules=["x"])],
+            [node("n1", lost=True), call("w1", 10, rules=["x"])],
+        ),
+        (
+            [node("n1", bypassed_until=10), call("w1", 10, rules=["x"])],
+            [node("n1", bypassed_until=11), call("w1", 10, rules=["x"])],
+        ),
+    ],
+    "protected": [
+        (
+            [node("n1", bypassed_until=8), evict("w1", 10, protected=True)],
+            [node("n1", bypassed_until=6), evict("w1", 10, protected=True)],
+        )
+    ],
+    "reconciler": [
+        (
+            [TAINTED, call("d1", 5, user=RECONCILER), evict("d1", 5)],
+            [TAINTED, call("d1", 4, user=RECONCILER), evict("d1", 4)],
+        ),
+        (
+            [TAINTED, evict("d1", 9), evict("w3", 9)],
+            [TAINTED, evict("d1", 9), call("w3", 9, user=RECONCILER), evict("w3", 9)],
+        ),
+        ([TAINTED, node("n2", False, 59)], [TAINTED, UNTAINTED]),
+        ([TAINTED, pod("d1", 1, uid="back"), UNTAINTED], [TAINTED, pod("w3", 1, uid="back"), UNTAINTED]),
+    ],
+    "order": [
+        ([node("n2"), remove("w3", 1), evict("d1", 2)], [node("n2"), evict("w3", 1), evict("d1", 20)]),
+        ([node("n2"), evict("d1", 15)], [node("n2"), evict("d1", 14)]),
+        ([node("n2"), evict("d1", 30)], [node("n2"), call("w3", 25, rules=["x"]), evict("d1", 30)]),
+    ],
+    "last-ready-pod": [
+        (
+            [evict("b1"), pod("b2", 1, uid="new"), pod("b2", 2, terminating=True)],
+            [evict("b1"), pod("b2", 1, uid="new", ready=False), pod("b2", 2, terminating=True)],
+        )
+    ],
+    "detached-pod": [([remove("b2")], [remove("b2"), pod("b1", detached=True)]), ([evict("b2")], [])],
+    "certificate": [([call("w1", 0, code=500, message="EOF")], [call("w1", 0, code=500, message="x509: has expired")])],
+}
+
+
+@pytest.mark.parametrize(("check", "kept", "not_kept"), [(check, *pair) for check in CASES for pair in CASES[check]])
+def test_a_promise(check, kept, not_kept):
+    assert broken(kept, **LIMITS[check]) == []
+    assert broken(not_kept, **LIMITS[check]) == [check]
+
+
+@pytest.mark.parametrize(("skew", "rules"), [(0.5, ["rate-cluster"]), (-1, [])])
+def test_a_window_is_exact_to_within_the_skew(skew, rules):
+    spans = [span("skew", 3, 4, value=skew)]
+    assert broken([evict("w1", 0), evict("d1", 9)], rates=(Rate("Cluster", 1, 10),), spans=spans) == rules
+
+
+@pytest.mark.parametrize(("scaled", "rules"), [((0, 20, 4), []), ((0, 20, 5), ["unavailable"]), ((9, 20, 5), [])])
+def test_a_workload_that_is_scaled_up_wants_more_replicas_once_the_guard_must_know(scaled, rules):
+    start, end, replicas = scaled
+    spans = [span("scale", start, end, "red/web", replicas)]
+    assert broken([evict("w1", 10)], unavailable=1, stale_after=3, spans=spans) == rules
+
+
+@pytest.mark.parametrize(
+    ("stored", "killed", "gaps", "whole"),
+    [
+        pytest.param(["allow", "evicted"], None, [], True, id="both records"),
+        pytest.param(["evicted"], None, [(0, math.inf)], False, id="a gap excuses nothing by itself"),
+        pytest.param(["allow"], (15, "a"), [(5, 20)], True, id="killed, and it says so"),
+        pytest.param(["allow"], (15, "a"), [], False, id="killed, and it does not say so"),
+        pytest.param(["allow"], (15, "b"), [(5, 20)], False, id="another replica was killed"),
+        pytest.param(["allow"], (30, "a"), [(5, 40)], False, id="killed long after"),
+    ],
+)
+def test_the_history_lacks_only_what_a_kill_took(stored, killed, gaps, whole):
+    log = [Entry("w1", "allow", 10, "a"), Entry("w1", "evicted", 10, "a")]
+    spans = [span("kill", killed[0], killed[0], killed[1])] if killed else []
+    history = StoredHistory({("w1", says) for says in stored}, gaps)
+    assert broken([evict("w1", 10)], log=log, spans=spans, history=history) == ([] if whole else ["history"])

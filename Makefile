@@ -7,7 +7,7 @@ export DRAINGUARD_KUBERNETES := $(KUBERNETES)
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install tools browser prometheus lint check test demo sandbox chaos bench soak manifests alerts image lock
+.PHONY: install tools browser prometheus lint check pure-tests test demo sandbox chaos real bench soak manifests alerts image lock
 
 $(INSTALLED): requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -32,7 +32,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-check: lint
+check: install
+	$(MAKE) --no-print-directory --jobs 2 --output-sync lint pure-tests
+
+pure-tests: install
 	$(BIN)/pytest --no-sandbox --numprocesses 2 --dist worksteal $(ARGS)
 
 # The linters run while the sandbox's programs download. Most tests spend most of their time waiting, hence four at once.
@@ -48,6 +51,10 @@ sandbox: tools
 
 chaos: tools
 	$(BIN)/python -m sandbox.chaos $(ARGS)
+
+# Needs root.
+real: tools
+	@exec $(BIN)/python -m sandbox.real $(ARGS)
 
 bench: tools
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -7,9 +7,6 @@ It needs neither a container engine nor an image registry: the base is assembled
 import argparse
 import json
 import os
-import shutil
-import ssl
-import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -18,13 +15,11 @@ from urllib.parse import urlsplit
 
 from sandbox.control_plane.client import Json
 from sandbox.control_plane.cluster import Cluster
+from sandbox.host.images import Buildah
 from sandbox.host.scratch import scratch_directory
 from sandbox.host.tools import CHECKOUT, ToolError
 from sandbox.installed.release import Release
 
-_DEBIAN = "bookworm"
-_PACKAGES = "ca-certificates,python3,python3-pip,python3-venv,python-is-python3"
-_CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 # Behind /var/run, a link that buildah's chroot would follow out of the image when it mounts a volume.
 _CREDENTIALS = "/run/secrets/kubernetes.io/serviceaccount"
 # A killed buildah leaves its container running; the end of a PID namespace does not.
@@ -34,41 +29,6 @@ _IMAGE = "localhost/drainguard:check"
 
 class ImageError(Exception):
     """The image could not be built, or is not as it should be."""
-
-
-class Buildah:
-    """Keeps its images in `store`, apart from the user's own."""
-
-    def __init__(self, store: Path) -> None:
-        self.command = [_program("buildah"), "--storage-driver=vfs", f"--root={store}/root", f"--runroot={store}/run"]
-
-    def __call__(self, *arguments: str) -> str:
-        return _run(*self.command, *arguments)
-
-
-def debian_root() -> Path:
-    """A minimal Debian with Python, kept under .tools/ between runs."""
-    root = CHECKOUT / ".tools" / f"debian-{_DEBIAN}"
-    if not root.is_dir():
-        print(f"Assembling a base image from Debian {_DEBIAN}; this takes a few minutes, once", flush=True)
-        root.parent.mkdir(exist_ok=True)
-        with scratch_directory(root.parent) as scratch:
-            partial = scratch / "root"
-            _run(_program("debootstrap"), "--variant=minbase", f"--include={_PACKAGES}", _DEBIAN, str(partial))
-            shutil.rmtree(partial / "var/cache/apt/archives")
-            partial.rename(root)
-    return root
-
-
-def assemble_base(buildah: Buildah) -> str:
-    container = buildah("from", "scratch")
-    buildah("copy", container, str(debian_root()), "/")
-    # So that pip in the build trusts what pip on this machine trusts.
-    if trusted := os.environ.get("PIP_CERT") or ssl.get_default_verify_paths().cafile:
-        buildah("copy", container, str(Path(trusted).resolve()), _CA_BUNDLE)
-    buildah("config", f"--env=PIP_CERT={_CA_BUNDLE}", container)
-    buildah("commit", "--quiet", "--rm", container, "localhost/drainguard-base")
-    return "localhost/drainguard-base"
 
 
 def check_image(buildah: Buildah) -> None:
@@ -110,23 +70,10 @@ def main() -> None:
         raise ImageError("this needs root, for debootstrap and for buildah's chroot")
     with scratch_directory(Path(tempfile.gettempdir())) as store:
         buildah = Buildah(store)
-        base = base or assemble_base(buildah)
+        base = base or buildah.assemble_base()
         print(f"Building the Dockerfile on {base}", flush=True)
-        buildah("build", "--isolation=chroot", f"--build-arg=BASE={base}", f"--tag={_IMAGE}", str(CHECKOUT))
+        buildah.build(CHECKOUT, base, _IMAGE)
         check_image(buildah)
-
-
-def _program(name: str) -> str:
-    if path := shutil.which(name):
-        return path
-    raise ImageError(f"{name} is not on PATH; on Debian and Ubuntu: apt-get install {name}")
-
-
-def _run(*command: str) -> str:
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if done.returncode:
-        raise ImageError(f"{' '.join(command)} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
-    return done.stdout.strip()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,110 @@
+"""The cluster of real nodes, the guard's release on it, and the verdicts of a run."""
+
+import json
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from sandbox import objects
+from sandbox.chaos.changes import STORE_JSON, ChangeLog
+from sandbox.chaos.checker import check
+from sandbox.chaos.findings import Findings
+from sandbox.chaos.limits import Limits
+from sandbox.chaos.logs import eviction_calls
+from sandbox.chaos.record import Change, Evidence, PodState
+from sandbox.control_plane.client import Json, Objects
+from sandbox.control_plane.cluster import Cluster
+from sandbox.host.closing import Closing
+from sandbox.host.released import RELEASED_COMMIT, released_source
+from sandbox.installed.chart import CHART, helm
+from sandbox.installed.replica import FROM_CHECKOUT, NAME, PROBE_POD
+from sandbox.real import network
+from sandbox.real.node import Node
+from sandbox.real.supplies import GUARD, Supplies
+
+_NUMBERS = range(1, 4)
+
+
+class Stage(Closing):
+    def __init__(self, supplies: Supplies, groups: list[Path], logs: Path | None) -> None:
+        self.supplies, self.failures, self._began = supplies, 0, time.monotonic()
+        network.lay_out(_NUMBERS)
+        with ExitStack() as cleanup:
+            flags = [STORE_JSON]
+            self.cluster = cluster = cleanup.enter_context(
+                Cluster(kubelet=False, audit_log=True, real_nodes_at=network.GATEWAY, api_server_flags=flags)
+            )
+            if logs:
+                cleanup.callback(_keep_logs, cluster.directory, logs)
+            self.changes = cleanup.enter_context(ChangeLog(cluster))
+            self.nodes = {node.name: node for node in (Node(cluster, n, supplies, groups) for n in _NUMBERS)}
+            for node in self.nodes.values():
+                node.start()
+                cleanup.callback(node.kill)
+            for node in self.nodes.values():
+                node.wait_ready()
+            cluster.create(objects.namespace(NAME, labels={"pod-security.kubernetes.io/enforce": "restricted"}))
+            self._cleanup = cleanup.pop_all()
+
+    def say(self, line: str) -> None:
+        print(f"{time.monotonic() - self._began:5.0f}s  {line}", flush=True)
+
+    def expect(self, holds: object, what: str) -> None:
+        self.failures += not holds
+        self.say(f"  {'ok    ' if holds else 'FAILED'}  {what}")
+
+    def release(self, tag: str, values: Mapping[str, object], *arguments: str) -> None:
+        """Install or upgrade, and wait until only the new pods are left and the API server reaches them."""
+        chart = released_source() / "manifests" / "chart" if tag == RELEASED_COMMIT else CHART
+        values = {"image": {"repository": GUARD, "tag": tag}, **values}
+        environment = {"KUBECONFIG": str(self.cluster.kubeconfig())}
+        options = ["--install", "--namespace", NAME, "--wait", *arguments]
+        helm("upgrade", NAME, str(chart), *options, values=values, environment=environment)
+        self.guard_pods()
+        self.cluster.wait_for(lambda: not self.probe(), "the API server to reach the guard")
+
+    def guard_pods(self) -> Objects:
+        """Once they are all Ready."""
+        return self.cluster.wait_ready(self.cluster.get("Deployment", NAME, NAME), 300)
+
+    def probe(self, pod: str = PROBE_POD) -> str:
+        """An eviction that goes to the guard and takes nothing. Returns what went wrong."""
+        response = self.cluster.evict("default", pod, dry_run=True)
+        return "" if response.code in (404, 429) else repr(response)
+
+    def drain(self, node: str, *flags: str) -> bool:
+        """With stock kubectl, and then back into service, as after an upgrade. Returns whether it finished."""
+        done = self.cluster.kubectl(
+            "drain", node, "--ignore-daemonsets", "--delete-emptydir-data", *flags, user="operator", timeout=600
+        )
+        self.cluster.uncordon(node)
+        if done.returncode:
+            self.say(f"  kubectl drain {node}: {done.stderr.splitlines()[-1][:200]}")
+        return not done.returncode
+
+    def judge(self, namespace: str, limits: Limits) -> Findings:
+        """By the fault run's checker."""
+
+        def concerns(change: Change) -> bool:
+            return not isinstance(change.state, PodState) or change.state.namespace == namespace
+
+        changes = list(filter(concerns, self.changes.changes(next(iter(self.nodes)))))
+        return check(Evidence(changes, eviction_calls(self.cluster)), limits)
+
+    def command(self, *arguments: str) -> Json:
+        done = self.cluster.run_in_background(*FROM_CHECKOUT, *arguments, "-o", "json").wait()
+        if done.returncode:
+            raise RuntimeError(f"drainguard {' '.join(arguments)} failed:\n{done.stderr}")
+        return dict(json.loads(done.stdout))
+
+    def clear(self, namespace: str) -> None:
+        self.cluster.delete("Namespace", namespace)
+        self.cluster.wait_for(lambda: not self.cluster.list("Pod", namespace), f"the pods of {namespace} to go")
+
+
+def _keep_logs(directory: Path, logs: Path) -> None:
+    for pattern in ("*.err", "*.out", "*.log", "node-*/upper/var/log/pods/*/*/*.log"):
+        for path in directory.glob(pattern):
+            shutil.copy(path, logs / "_".join(path.relative_to(directory).parts))

@@ -65,6 +65,21 @@ class Client:
         async with self.transport.request(Call("PUT", path, {}, body, _METADATA_ONLY), timeout) as response:
             return {**body, "metadata": _object(await response.read(), "PUT", path)["metadata"]}
 
+    async def evict(
+        self,
+        namespace: str,
+        name: str,
+        options: Json,
+        timeout: float,
+        *,
+        annotations: Mapping[str, str] = {},
+        params: Mapping[str, str] = {},
+    ) -> None:
+        """`options` are the Eviction's `deleteOptions`."""
+        metadata = {"name": name, "namespace": namespace, "annotations": annotations}
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
+        await self.call("POST", f"{KINDS['Pod'].path(namespace)}/{name}/eviction", eviction, params, timeout)
+
     async def find(self, path: str, timeout: float = 10) -> Json | None:
         try:
             return await self.json("GET", path, timeout=timeout)

@@ -114,10 +114,8 @@ class Session:
             raise
 
     async def _try_eviction(self, namespace: str, name: str) -> tuple[int, str]:
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-        path = f"{KINDS['Pod'].path(namespace)}/{name}/eviction"
         try:
-            await self._client.call("POST", path, eviction, {"dryRun": "All"}, _EVICTION_TIMEOUT)
+            await self._client.evict(namespace, name, {}, _EVICTION_TIMEOUT, params={"dryRun": "All"})
         except ApiError as error:
             return error.status, str(error)
         return 201, ""

@@ -5,7 +5,6 @@ import logging
 import sys
 from collections import defaultdict
 from contextlib import aclosing, suppress
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -17,6 +16,7 @@ from webhook.model.abridging import SHORT_VALUE, abridged, has_large_annotations
 from webhook.model.errors import InputError
 from webhook.model.kinds import KINDS
 from webhook.model.objects import Pod, Wanted
+from webhook.model.sharing import shared
 from webhook.policy.tenants import rules_of
 
 log = logging.getLogger(__name__)
@@ -81,14 +81,9 @@ class Abridger:
             if isinstance(check, ProtectSettings):
                 for key, glob in (*check.annotations.items(), *((key, "*") for key in check.overrides)):
                     lengths[key] = max(lengths.get(key, SHORT_VALUE), _length_read_by(glob))
-        return _shared(frozenset(lengths.items()))
+        return shared(frozenset(lengths.items()))
 
 
 def _length_read_by(glob: str) -> int:
     """A glob with no wildcard but a final `*`, as a team's is, says the same of a value's start as of all of it."""
     return sys.maxsize if any(wildcard in glob.removesuffix("*") for wildcard in "*?[") else len(glob) + 1
-
-
-@lru_cache(maxsize=256)
-def _shared(wanted: Wanted) -> Wanted:
-    return wanted

@@ -18,7 +18,6 @@ from webhook.cluster.lease import Lease
 from webhook.cluster.transport import ApiError
 from webhook.engine.peers import on_lost_node, replicas_in, sharing_a_node
 from webhook.guard.live_state import LiveState
-from webhook.model.kinds import KINDS
 from webhook.model.objects import Pod
 
 log = logging.getLogger(__name__)
@@ -77,15 +76,7 @@ class PeerWatch:
             yield sharing, "sharedNode"
 
     async def _evict(self, pod: Pod, cause: str) -> None:
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
-        await self._client.call(
-            "POST", f"{KINDS['Pod'].path(pod.namespace)}/{pod.name}/eviction", eviction, timeout=INTERVAL
-        )
+        await self._client.evict(pod.namespace, pod.name, {"preconditions": {"uid": pod.uid}}, INTERVAL)
         self._paused_until[cause] = time.monotonic() + _PAUSE
         message = f"evicted the replica {pod.name} from node {pod.node}: {_MESSAGES[cause]}"
         log.warning("%s", message)

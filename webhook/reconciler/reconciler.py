@@ -154,12 +154,9 @@ class Reconciler:
         if (grace := self._live.policy.taints.grace_period_seconds) is not None:
             options["gracePeriodSeconds"] = grace
         annotations = {"requested-by": REQUESTED_BY, "reason": note, DECISION_ANNOTATION: request.uid}
-        metadata = {"name": pod.name, "namespace": pod.namespace, "annotations": annotations}
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options}
         self._backoff.evicting(pod.namespace, workload, time.time())
         try:
-            path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
-            await self._client.call("POST", path, eviction, timeout=15)
+            await self._client.evict(pod.namespace, pod.name, options, timeout=15, annotations=annotations)
         except ApiError as error:
             if error.status in (404, 409):
                 return None

@@ -1,13 +1,15 @@
 """That nothing was held, or left behind, which should have gone on."""
 
 import math
-from itertools import groupby, pairwise
+import re
+from functools import partial
+from itertools import dropwhile, groupby, pairwise
 
 from sandbox.chaos.findings import Findings
-from sandbox.chaos.record import DEFAULT_RULES, EXEMPT
+from sandbox.chaos.record import DEFAULT_RULES, EXEMPT, Call
 from sandbox.chaos.replay import Replay
 
-# A clock starts over if the replica that started it dies before it can write the ledger. Two faults can last this long.
+# For how long the start of a clock may go unstored, since two faults can last this long.
 _LOST_START = 15
 _NO_WAY_OUT = {"pdb", "replace-first", f"{DEFAULT_RULES}replace-last-pod"}
 # For how long the reconciler first leaves a workload alone whose pod has landed on a tainted node.
@@ -25,7 +27,9 @@ def drains(run: Replay, findings: Findings) -> None:
 def late_yields(run: Replay, findings: Findings) -> None:
     for hold in run.limits.timed_holds:
         for stay in (stay for stay in run.stays.values() if stay.pod.workload == hold.workload):
-            if refusals := [c for c in run.calls_for(stay) if any(rule.startswith(hold.rule) for rule in c.rules)]:
+            # A replica that has yet to hear of the cordon starts no clock, and promises no end.
+            timed = (call for call in run.calls_for(stay) if _promises_an_end(call, hold.rule))
+            if refusals := list(dropwhile(partial(_may_be_lost, run), timed)):
                 first, last = refusals[0].answered, refusals[-1].received
                 held = last - first
                 # No clock can be shared while the API server restarts, which takes long on a busy machine.
@@ -90,6 +94,15 @@ def detached_pods(run: Replay, findings: Findings) -> None:
 def certificates(run: Replay, findings: Findings) -> None:
     for call in run.evidence.calls:
         findings.judge("certificate", "x509:" in call.message, f"at {call.answered:.2f}: {call.message}")
+
+
+def _promises_an_end(call: Call, rule: str) -> bool:
+    return bool(re.search(rf"(denied the request: |\n){rule}.* yields? .*in \d", call.message))
+
+
+def _may_be_lost(run: Replay, call: Call) -> bool:
+    """A clock starts over if the replica that started it dies before it can write the ledger."""
+    return bool(run.spans("kill", call.answered, call.answered + _LOST_START))
 
 
 def _times_tainted(run: Replay, node: str) -> list[tuple[float, float]]:

@@ -27,6 +27,11 @@ def held_by_default(times):
     return [call("w1", at, rules=["default-no-outage"]) for at in times]
 
 
+def timed_refusals(*times):
+    message = "denied the request: stubborn: pod must run for 24h; the rule yields in 5s"
+    return [call("w1", at, rules=["stubborn"], message=message) for at in times]
+
+
 BY_BUDGET = {"code": 429, "message": "Cannot evict pod as it would violate the pod's disruption budget."}
 HOLD = TimedHold("max-hold", "stubborn", "red/web", 5, memory=20)
 LIMITS = {
@@ -87,10 +92,8 @@ CASES = {
             [call("w3", 0, rules=["stubborn"]), remove("w3", 5), *back_on("n2", 24)],
             [call("w4", 0, rules=["stubborn"]), remove("w4", 5), *back_on("n3", 26)],
         ),
-        (
-            [call("w1", 0, rules=["stubborn"]), call("w1", 20, rules=["stubborn"])],
-            [call("w1", 0, rules=["stubborn"]), call("w1", 21, rules=["stubborn"])],
-        ),
+        (timed_refusals(0, 20), timed_refusals(0, 21)),
+        ([call("w1", 0, rules=["stubborn"]), *timed_refusals(21)], timed_refusals(0, 170)),
     ],
     "one-pod-a-yield": [
         ([evict("w1"), evict("w2", 5), evict("w3", 10)], [evict("w1"), evict("w2", 5), evict("w3", 9)])
@@ -162,8 +165,12 @@ def test_a_promise(check, kept, not_kept):
     ("restart", "rules"), [((0.1, 21), []), ((-20, 4), []), ((-20, 3), ["max-hold"]), ((25, 50), ["max-hold"])]
 )
 def test_the_time_that_the_api_server_is_down_does_not_make_a_yield_late(restart, rules):
-    refusals = [call("w1", at, rules=["stubborn"]) for at in (0, 24)]
-    assert broken(refusals, timed_holds=(HOLD,), spans=[span("restart", *restart)]) == rules
+    assert broken(timed_refusals(0, 24), timed_holds=(HOLD,), spans=[span("restart", *restart)]) == rules
+
+
+@pytest.mark.parametrize(("killed", "rules"), [(1, []), (16, ["max-hold"])])
+def test_a_clock_may_be_lost_with_the_replica_that_has_just_started_it(killed, rules):
+    assert broken(timed_refusals(0, 170), timed_holds=(HOLD,), spans=[span("kill", killed, killed + 1)]) == rules
 
 
 @pytest.mark.parametrize(("skew", "rules"), [(0.5, ["rate-cluster"]), (-1, [])])

@@ -145,10 +145,12 @@ def test_a_fix_in_words_works_when_it_is_followed(preflight, cause):
     assert (before.split()[-1], after) == (cause, "safe")
 
 
-def test_pods_on_a_node_that_the_dump_lacks_are_not_left_out_in_silence(preflight):
-    assert preflight(members("n1", "n9")).json["notes"] == [
-        "the dump lacks these nodes, so their pods are left out: n9"
-    ]
+@pytest.mark.parametrize("nodes", [["n9"], ["n1", "n9"], ["n8", "n9"]])
+def test_a_workload_with_a_pod_on_a_node_that_the_dump_lacks_is_unknown(preflight, nodes):
+    answer = preflight(members(*nodes), "-ojson --fail-on unknown")
+    (workload,) = answer.json["workloads"]
+    assert (answer.status, workload["verdict"]) == (1, "unknown")
+    assert [cause["message"][:25] for cause in workload["causes"]] == ["the dump lacks the node n"]
 
 
 @pytest.mark.parametrize("evictor", ["kubectl", "eks", "aks", "gke", "karpenter", "cluster-autoscaler", "cluster-api"])

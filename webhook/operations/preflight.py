@@ -11,16 +11,15 @@ from webhook.forecast.timing import Timing
 from webhook.model.errors import InputError
 from webhook.model.objects import Pod, pods_left
 from webhook.model.query import Need, Query
-from webhook.model.text import listing
 from webhook.model.times import format_duration
 from webhook.operations.guard_health import check_guard
 from webhook.operations.state_reader import StateReader
 from webhook.operations.targets import find_targets, parse_targets, require
 from webhook.preflight.assess import assess, notes_on
 from webhook.preflight.blockers import LONG_HOLD
-from webhook.preflight.result import Assessment, Cause, Report, in_reading_order
+from webhook.preflight.result import Cause, Report
 from webhook.preflight.stand_ins import ZONES, add_stand_in_nodes, depends_on_topology, place_on_real_nodes
-from webhook.preflight.subjects import Subject
+from webhook.preflight.subjects import Key, Subject
 from webhook.preflight.unmatched import idle_budgets, idle_rules, idle_team_rules
 from webhook.preflight.upgrade import IN_PLACE, REBOOT_SECONDS, REPLACING_NODES, Upgrade, play
 from webhook.sources.source import ESSENTIAL_KINDS, DumpSource
@@ -46,9 +45,9 @@ class Preflight:
         # Why the nodes, and the pods of other namespaces, are not to be had: each if so.
         self._no_nodes: str | None = None
         self._no_neighbours: str | None = None
-        # The UIDs of the pods that were made from templates, and the workloads that cannot be played.
+        # The UIDs of the pods that were made from templates, and why some workloads cannot be played, or only in part.
         self._to_come: set[str] = set()
-        self._unplayed: list[Assessment] = []
+        self._unplayed: dict[Key, Cause] = {}
         self._notes: list[str] = []
         # What is unknown of every workload, and by their controller's UID, of some pods.
         self._unknowns: list[str] = []
@@ -73,14 +72,13 @@ class Preflight:
     def report(self, upgrade: Upgrade, progress: Callable[[int], None]) -> Report:
         played = play(upgrade, self._state, self._reader.now, progress)
         self._state, namespace = played.before, self._namespace
-        found = [
-            each for each in assess(played, self._unknown_of) if namespace is None or each.namespace in (namespace, "")
-        ]
+        assessed = assess(played, self._unknown_of, self._unplayed)
+        found = [each for each in assessed if namespace is None or each.namespace in (namespace, "")]
         notes = [*self._notes, *notes_on(played, namespace), *idle_budgets(played.before, namespace)]
         notes += idle_team_rules(played.before, namespace)
         if not (self._no_nodes or self._no_neighbours or self._source.gaps):
             notes += idle_rules(played.before)
-        return Report(in_reading_order([*found, *self._unplayed]), notes, list(self._assumptions(upgrade)))
+        return Report(found, notes, list(self._assumptions(upgrade)))
 
     def _read_pods_and_nodes(self) -> None:
         source, snapshot = self._source, self._state.snapshot
@@ -95,21 +93,25 @@ class Preflight:
         if snapshot.nodes:
             for pod, obstacles in place_on_real_nodes(snapshot, to_come):
                 why = ", ".join(f"{count} {what}" for what, count in obstacles.most_common(4))
-                self._cannot_play(pod.namespace, snapshot.workloads.above(pod)[0], f"a pod fits on no node ({why})")
-            if unseen := {pod.node for pod in snapshot.pods if pod.node} - snapshot.nodes.keys():
-                self._notes.append(f"{source.name} lacks these nodes, so their pods are left out: {listing([*unseen])}")
+                self._cannot_play(
+                    pod.namespace, snapshot.workloads.above(pod)[0], _no_pods(f"a pod fits on no node ({why})")
+                )
+            for pod in pods_left(snapshot.pods):
+                if pod.active and pod.node and pod.node not in snapshot.nodes:
+                    cause = Cause("unknown", "unread", f"{source.name} lacks the node {pod.node}", _GIVE_MORE)
+                    self._cannot_play(pod.namespace, snapshot.workloads.above(pod)[0], cause)
         else:
             self._no_nodes = lacking.get(Query("Node"), f"{source.name} has no Node")
             add_stand_in_nodes(snapshot, to_come)
         if isinstance(source, DumpSource) and self._no_nodes and len(to_come) == sum(1 for _ in snapshot.pods):
             for kind, namespace, name in source.custom_workloads:
-                self._cannot_play(namespace, f"{kind}/{name}", f"only its controller knows which pods a {kind} gets")
+                self._cannot_play(
+                    namespace, f"{kind}/{name}", _no_pods(f"only its controller knows which pods a {kind} gets")
+                )
 
-    def _cannot_play(self, namespace: str, workload: str, why: str) -> None:
-        is_new = all((each.namespace, each.workload) != (namespace, workload) for each in self._unplayed)
-        if is_new and self._namespace in (None, namespace):
-            cause = Cause("unknown", "noPods", why, "Run preflight on a cluster in which it runs")
-            self._unplayed.append(Assessment(namespace, workload, [cause]))
+    def _cannot_play(self, namespace: str, workload: str, cause: Cause) -> None:
+        if self._namespace in (None, namespace):
+            self._unplayed.setdefault((namespace, workload), cause)
 
     def _nodes(self) -> list[str]:
         snapshot, selector = self._state.snapshot, self._question.node_selector
@@ -204,3 +206,7 @@ class Preflight:
             yield f"the nodes have room and the labels that the pods ask for, and are in {ZONES} zones"
         if self._to_come and self._no_nodes:
             yield "the replicas of a workload share a node wherever their template lets them"
+
+
+def _no_pods(why: str) -> Cause:
+    return Cause("unknown", "noPods", why, "Run preflight on a cluster in which it runs")

@@ -1,7 +1,7 @@
 """From a played upgrade to the answer for each workload."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from webhook.availability.workload import accepts_outage
 from webhook.model.text import listing
@@ -14,9 +14,11 @@ from webhook.preflight.subjects import Key, Subject
 from webhook.preflight.upgrade import Played
 
 
-def assess(played: Played, unknowns: Callable[[Subject], Iterable[Cause]]) -> list[Assessment]:
+def assess(
+    played: Played, unknowns: Callable[[Subject], Iterable[Cause]], unplayed: Mapping[Key, Cause]
+) -> list[Assessment]:
     found: dict[Key, list[Cause]] = defaultdict(list)
-    for key, cause in _causes_in_forecast(played):
+    for key, cause in (*_causes_in_forecast(played), *unplayed.items()):
         found[key].append(cause)
     assessments = []
     for key, subject in played.subjects.by_key.items():

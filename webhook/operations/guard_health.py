@@ -36,6 +36,8 @@ def check_guard(reader: StateReader) -> None:
     if reader.found_guard or isinstance(reader.source, DumpSource):
         health = GuardHealth(reader)
         reader.state.webhook, reader.state.guard_down = health.webhook, health.uncallable
+        if health.is_unregistered:
+            reader.note_unknown(guard.unregistered().message)
 
 
 class GuardHealth:
@@ -54,11 +56,10 @@ class GuardHealth:
         # Whether a dry run has shown that the API server calls the guard, and what the guard said if it refused.
         self._answers, self._refusal = False, ""
         self.uncallable = self._why_uncallable() if self._installed and not self._switched_off else None
-        if self._switched_off and self._installed:
-            reader.note_unknown(guard.unregistered().message)
+        self.is_unregistered = self._switched_off and self._installed
 
     def problems(self) -> Iterator[Problem]:
-        if self._switched_off and self._installed:
+        if self.is_unregistered:
             yield guard.unregistered()
         if self.uncallable:
             yield self.uncallable

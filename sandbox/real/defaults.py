@@ -1,6 +1,6 @@
 """A drain of every node in turn under traffic, with no policy, label or budget: without the guard, and with it."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
@@ -97,13 +97,8 @@ def _roll(stage: Stage, namespace: str, urls: dict[str, str]) -> _Outcome:
 
 
 def _reported_outages(stage: Stage, since: str, count: int) -> Objects:
-    review: Json = {}
-
-    def is_whole() -> bool:
-        review.update(stage.command("audit", "--since", since, "--by", "outage"))
+    def is_whole(review: Json) -> bool:
         return sum(each["seconds"] is not None for each in review["items"]) >= count
 
-    # Each replica writes the history only every few seconds. What is missing after that fails an expectation.
-    with suppress(TimeoutError):
-        stage.cluster.wait_for(is_whole, "the last outage to be in the history", 30)
+    review = stage.audit("--since", since, "--by", "outage", until=is_whole)
     return sorted(review["items"], key=lambda each: each["start"])

@@ -1,6 +1,6 @@
 """A drain of every node in turn under traffic and a policy of the user's own: without the guard, and with it."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
@@ -91,15 +91,10 @@ def _roll(stage: Stage, namespace: str, *flags: str) -> _Outcome:
 def _review(stage: Stage, since: str, evictions: int) -> None:
     """With no file, so from the history."""
 
-    review: Json = {}
-
-    def is_whole() -> bool:
-        review.update(stage.command("audit", "--since", since))
+    def is_whole(review: Json) -> bool:
         return review["totals"]["evicted"] >= evictions and all(drain["ending"] for drain in review["items"])
 
-    # Each replica writes the history only every few seconds. What is missing after that fails an expectation.
-    with suppress(TimeoutError):
-        stage.cluster.wait_for(is_whole, "the last drain to be in the history", 30)
+    review = stage.audit("--since", since, until=is_whole)
     drains = sorted(review["items"], key=lambda drain: drain["start"])
     told = [(drain["node"], drain["callers"], drain["left"], drain["orderLost"]) for drain in drains]
     stage.expect(told == [(node, ["operator"], [], False) for node in stage.nodes], f"audit lists the drains: {told}")

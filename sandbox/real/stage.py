@@ -3,8 +3,8 @@
 import json
 import shutil
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sandbox import objects
@@ -107,6 +107,12 @@ class Stage(Closing):
         if done.returncode > 1:
             raise RuntimeError(f"drainguard {' '.join(arguments)} failed:\n{done.stderr}")
         return dict(json.loads(done.stdout))
+
+    def audit(self, *arguments: str, until: Callable[[Json], bool]) -> Json:
+        """Each replica writes the history only every few seconds. What is missing after that fails an expectation."""
+        with suppress(TimeoutError):
+            self.cluster.wait_for(lambda: until(self.command("audit", *arguments)), "the history to catch up", 30)
+        return self.command("audit", *arguments)
 
     def show(self, *arguments: str) -> None:
         print(self.cluster.run_in_background(*FROM_CHECKOUT, *arguments).wait().stdout, flush=True)

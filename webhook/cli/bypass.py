@@ -46,7 +46,7 @@ def bypass(
     Examples:
       drainguard bypass node/n1 --dry-run
       drainguard bypass node/n1 --for 1h --reason "kernel CVE"
-      drainguard bypass -l pool=db --rule node-pace --for 2h --reason "pool upgrade"
+      drainguard bypass -l pool=db --rule keep-half --for 2h --reason "pool upgrade"
       drainguard bypass node/n1 --clear
     """
     queries, rules = parse_targets(targets or (), selector, only_nodes=True), list(dict.fromkeys(given_rules or ()))

@@ -2,10 +2,12 @@
 
 import asyncio
 
+import pytest
+
 from sandbox import objects
 from tests.support.policies import rules
 from tests.support.virtual.clock import in_virtual_time
-from tests.support.virtual.cluster import with_pods
+from tests.support.virtual.cluster import VirtualCluster, with_pods
 
 
 @in_virtual_time
@@ -38,3 +40,19 @@ async def test_a_watch_that_stays_stalled_is_stale_in_time_and_listed_ever_more_
         replica.link.heal()
         await asyncio.sleep(10)
         assert await cluster.ask("p0", dry_run=True)
+
+
+@pytest.mark.parametrize("check", [{"protect": {"pods": ["AllPods"]}}, {"unavailable": {"max": 0}}])
+@in_virtual_time
+async def test_a_replica_that_has_yet_to_hear_of_a_pod_leaves_its_clock_running(check):
+    async with VirtualCluster(objects.node("n1", cordoned=True)) as cluster:
+        informed, behind = await cluster.start(rules({"name": "hold", "maxHold": "1m", **check}), replicas=2)
+        behind.link.stall_watches("WATCH */pods")
+        (owner,) = cluster.create(objects.stateful_set("db"))
+        cluster.create(objects.pod("db-0", node="n1", owner=owner))
+        await asyncio.sleep(1)
+        assert not await cluster.ask("db-0", via=informed)
+        await asyncio.sleep(12)
+        behind.link.heal()
+        await asyncio.sleep(50)
+        assert await cluster.ask("db-0", via=informed)

@@ -1,5 +1,6 @@
 """What the ledger should let go of, or take note of, as the cluster changes. The guard and a forecast run this list."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from webhook.checks.registry import CHECKS
 from webhook.engine.max_hold import stop_if_satisfied
 from webhook.ledger.bypasses import IGNORED_BYPASSES, ends_to_ignore
 from webhook.ledger.clocks import SHARED
-from webhook.ledger.holds import HOLDS, split_hold_key
+from webhook.ledger.holds import HOLDS, split_hold_key, stop_on_node
 from webhook.ledger.workload_holds import WORKLOAD_HOLDS, stop
+from webhook.model.snapshot import Snapshot
 from webhook.model.taints import CORDON
 from webhook.policy.schema import Policy
 from webhook.tenants.acceptance import rule_named
@@ -47,14 +49,16 @@ def bypasses_to_ignore(situation: Situation[Policy]) -> Iterator[UpkeepStep]:
 def spent_clocks(situation: Situation[Policy]) -> Iterator[UpkeepStep]:
     """A workload that has left a node starts afresh with its next pod there."""
     snapshot, present = situation.snapshot, dict[str, set[tuple[str, str]]]()
-    for key in list(situation.ledger[HOLDS]):
+    for key, (since, *_) in list(situation.ledger[HOLDS].items()):
+        if _is_newer_than(snapshot, since):
+            continue
         _, node, namespace, workload = split_hold_key(key)
         if node not in present:
             yield None
             pods = (pod for pod in snapshot.pods.on_node(node) if not pod.terminating)
             present[node] = {(pod.namespace, snapshot.workloads.above(pod)[0]) for pod in pods}
         if node != SHARED and (namespace, workload) not in present[node]:
-            yield HOLDS.put(key, None)
+            yield stop_on_node(key, since)
 
 
 def satisfied_clocks(situation: Situation[Policy]) -> Iterator[UpkeepStep]:
@@ -62,7 +66,12 @@ def satisfied_clocks(situation: Situation[Policy]) -> Iterator[UpkeepStep]:
     snapshot, ledger, policy, _ = situation
     for key, clock in list(ledger[WORKLOAD_HOLDS].items()):
         rule = rule_named(key.partition(" ")[0], policy, snapshot)
-        if rule is None or not isinstance(rule.check, YieldsOnePod) or not clock["owner"]:
+        if (
+            rule is None
+            or not isinstance(rule.check, YieldsOnePod)
+            or not clock["owner"]
+            or _is_newer_than(snapshot, clock["since"])
+        ):
             continue
         pods = snapshot.pods.owned_by(clock["owner"])
         ready = next((pod for pod in pods if pod.ready and pod.active and not ledger.has(pod.uid)), None)
@@ -73,3 +82,8 @@ def satisfied_clocks(situation: Situation[Policy]) -> Iterator[UpkeepStep]:
             node = snapshot.nodes.get(ready.node)
             cordoned = node and replace(node, cordoned=True, taints=(*node.taints, CORDON))
             yield next(stop_if_satisfied(situation.hypothetical_eviction(ready, cordoned), rule), None)
+
+
+def _is_newer_than(snapshot: Snapshot, since: float) -> bool:
+    """Another replica may have started such a clock for a pod that this one has yet to hear of."""
+    return since > snapshot.read_until.get("Pod", math.inf)

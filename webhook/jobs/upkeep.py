@@ -13,6 +13,7 @@ from webhook.model.verdict import LedgerUpdate
 async def keep_up(upkeep: Upkeep, live: LiveState, writer: LedgerWriter) -> None:
     if live.doubt() is not None:
         return
+    live.snapshot.read_until["Pod"] = time.time() - live.caches.watches["Pod"].age
     for step in upkeep.steps(Situation(live.snapshot, writer.view, live.policy, time.time())):
         if isinstance(step, LedgerUpdate):
             writer.submit(step)

@@ -12,6 +12,7 @@ from webhook.ledger.drains import NOTE_INTERVAL
 from webhook.ledger.ledger import Ledger
 from webhook.ledger.section import LedgerSection, Number
 from webhook.model.tenancy import is_tenant_rule
+from webhook.model.verdict import LedgerUpdate
 
 # [since, last refusal, seconds to keep after that], and whatever a later release adds.
 StoredClock = Annotated[list[Number], Meta(min_length=3)]
@@ -57,6 +58,11 @@ def hold_key(rule: str, node: str, namespace: str, workload: str) -> str:
 def split_hold_key(key: str) -> list[str]:
     """Rule, node, namespace and workload."""
     return [*key.split(" ", 3), "", "", ""][:4]
+
+
+def stop_on_node(key: str, started_by: float) -> LedgerUpdate:
+    """Leaves a clock that was started later, as by another replica while this change was on its way."""
+    return HOLDS.update(key, lambda old, _: old if old is not None and old[0] > started_by else None)
 
 
 def held_since(key: str, ledger: Ledger, now: float) -> float | None:

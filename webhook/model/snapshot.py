@@ -41,8 +41,9 @@ class Snapshot:
         self.pools = Pools(self.nodes)
         # By namespace, what `rules_of` has made of its EvictionPolicy objects since they or its labels last changed.
         self.tenant_rules: dict[str, Any] = {}
-        # By the name of an optional kind: why it is not shown as it is, and up to when a watch has proven that it is.
+        # By the name of an optional kind: why it is not shown as it is.
         self.unread: dict[str, Unread] = {}
+        # For those kinds and for pods: up to when a watch has proven that it has every change.
         self.read_until: dict[str, float] = {}
         # By node, the NodeClaims that are being deleted.
         self.ending: dict[str, NodeClaim] = {}

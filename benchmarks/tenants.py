@@ -102,6 +102,9 @@ class _Nowhere:
 
 
 class _FreshCaches(Caches):
+    def doubt(self) -> None:
+        return None
+
     def is_falling_behind(self) -> bool:
         return False
 
@@ -124,6 +127,8 @@ def _guard(snapshot: Snapshot, policy: Policy) -> Guard:
 
 async def _seconds_in(guard: Guard, requests: list[Request]) -> float:
     """What the guard's own histogram spans: finding the pod, deciding, and recording."""
+    if "pdb" not in (rules := [reason.rule for reason in guard.preview(requests[0]).reasons]):
+        raise RuntimeError(f"the checks did not run: the refusal is by {rules}")
     started = time.thread_time()
     for request in requests:
         await guard.admit(request, 10)

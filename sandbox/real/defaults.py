@@ -9,7 +9,6 @@ from sandbox.chaos.limits import Limits
 from sandbox.control_plane.client import Json, Objects
 from sandbox.real import shop
 from sandbox.real.stage import Stage
-from sandbox.real.supplies import NEW_TAG
 from sandbox.real.traffic import Traffic, fetch
 
 _REQUESTS_A_SECOND, _LEAST_A_SECOND = 20, 10
@@ -37,7 +36,7 @@ def control(stage: Stage) -> None:
 
 def guarded(stage: Stage) -> None:
     stage.say("Workloads as they ship, and the chart with no policy")
-    stage.release(NEW_TAG, {}, "--reset-values")
+    stage.start_afresh("defaults", {})
     urls, since = _deploy(stage, "plain"), objects.now()
     preflight = "preflight", "-n", "plain", "--in-place"
     stage.show(*preflight)

@@ -12,7 +12,6 @@ from sandbox.control_plane.client import Json
 from sandbox.installed.replica import policy_text
 from sandbox.real import shop
 from sandbox.real.stage import Stage
-from sandbox.real.supplies import NEW_TAG
 from sandbox.real.traffic import Traffic, fetch
 
 _REQUESTS_A_SECOND, _LEAST_A_SECOND = 20, 10
@@ -45,7 +44,7 @@ def control(stage: Stage) -> None:
 
 def guarded(stage: Stage) -> None:
     stage.say("A rolling drain of all nodes")
-    stage.release(NEW_TAG, {"policy": policy_text(shop.POLICY)}, "--reset-values")
+    stage.start_afresh("drain", {"policy": policy_text(shop.POLICY)})
     before, since = names(stage.guard_pods()), objects.now()
     outcome = _roll(stage, "shop")
     stage.expect(outcome.finished, "kubectl drained every node")

@@ -22,7 +22,7 @@ from sandbox.installed.chart import CHART, helm
 from sandbox.installed.replica import FROM_CHECKOUT, NAME, PROBE_POD
 from sandbox.real import network
 from sandbox.real.node import Node
-from sandbox.real.supplies import GUARD, Supplies
+from sandbox.real.supplies import GUARD, NEW_TAG, Supplies
 from webhook.model.installation import Webhook, read_as
 
 _NUMBERS = range(1, 4)
@@ -69,6 +69,10 @@ class Stage(Closing):
         self.helm_upgrade({"image": {"repository": GUARD, "tag": tag}, **values}, "--wait", *arguments, chart=chart)
         self.guard_pods()
         self.cluster.wait_for(lambda: self.webhook().in_force and not self.probe(), "the API server to reach the guard")
+
+    def start_afresh(self, scene: str, values: Mapping[str, object]) -> None:
+        """With new pods, since the kubelet takes a minute or two to bring a changed policy to those that run."""
+        self.release(NEW_TAG, {**values, "podAnnotations": {"scene": scene}}, "--reset-values")
 
     def webhook(self) -> Webhook:
         return read_as(Webhook, self.cluster.get("ValidatingWebhookConfiguration", NAME)["webhooks"][0])

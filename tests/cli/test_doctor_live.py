@@ -127,4 +127,4 @@ def test_a_guard_that_cannot_be_called_and_a_policy_that_cannot_be_read(cluster,
     assert "evictions pass with no limit" in wait_problem("notRegistered")
     told, explained = run_live(cluster, "doctor", user="operator"), run_live(cluster, *explain, user="operator")
     assert (told.out + told.err).count("evictions pass with no limit") == 1
-    assert "Not certain: there is no ValidatingWebhookConfiguration" in explained.out
+    assert "there is no ValidatingWebhookConfiguration" in explained.err
